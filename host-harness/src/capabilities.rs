@@ -1,0 +1,57 @@
+//! What a host lends to the engine. `wit/` states the guarantees that each must give.
+
+use crate::runtime::Deltas;
+use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
+use crate::wit::model::{Failure, ModelInfo, Reply, Request, ToolSpec};
+use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
+use crate::wit::tools::{Call, Output, PythonState};
+use crate::wit::types::Route;
+use futures_util::future::BoxFuture;
+
+/// Ordered keys with atomic, durable commits. Called on the engine's own thread, so it may block.
+pub trait Storage: Send {
+    /// How many commits the scope has taken.
+    fn revision(&mut self, scope: Scope) -> Result<u64, StorageError>;
+    /// The value under a key, if any.
+    fn get(&mut self, scope: Scope, key: &str) -> Result<Option<Vec<u8>>, StorageError>;
+    /// The entries of a range, in key order.
+    fn scan(&mut self, scope: Scope, range: &Range) -> Result<Vec<Entry>, StorageError>;
+    /// Makes all the writes or none, and returns the new revision.
+    fn commit(&mut self, scope: Scope, expected_revision: u64, writes: &[Write]) -> Result<u64, StorageError>;
+}
+
+/// Language models. The engine owns retries and budgets.
+pub trait Model: Send + Sync {
+    /// What is known of a route and reasoning effort, without calling the provider.
+    fn describe(&self, route: &Route, thinking: Option<&str>) -> Result<ModelInfo, Failure>;
+    /// Makes one attempt, passing answer text to `deltas` as it arrives. Dropping the future cancels it.
+    fn complete(&self, request: Request, deltas: Deltas) -> BoxFuture<'static, Result<Reply, Failure>>;
+}
+
+/// The user's files. Called on the engine's own thread, so it may block briefly.
+pub trait Filesystem: Send {
+    /// Follows links as far as the path exists, and says which zone the result is in.
+    fn resolve(&self, path: &str) -> Result<Resolved, FsError>;
+    /// Describes a path without following a link in its last place.
+    fn stat(&self, path: &str) -> Result<Option<Metadata>, FsError>;
+    /// Reads part of a regular file.
+    fn read(&self, path: &str, offset: u64, length: u32) -> Result<Chunk, FsError>;
+    /// Lists a folder in name order, beginning above `after`.
+    fn list(&self, path: &str, after: &str, limit: u32) -> Result<Vec<DirEntry>, FsError>;
+    /// Checks every change, then makes them.
+    fn apply(&self, changes: &[Change], grant: &Grant) -> Result<(), FsError>;
+}
+
+/// The host's own tools, such as a shell.
+pub trait Tools: Send + Sync {
+    /// The tools to offer, in a stable order.
+    fn list(&self) -> Vec<ToolSpec>;
+    /// What a person must agree to before this call may start, if anything.
+    fn needs_approval(&self, call: &Call) -> Option<String>;
+    /// Runs a call. Dropping the future must end every process that it started.
+    fn run(&self, call: Call) -> BoxFuture<'static, Output>;
+    /// The state of the shared Python environment, if the host offers one.
+    fn python(&self) -> Option<PythonState>;
+    /// Builds or repairs that environment. `python` must read `Preparing` as soon as this returns.
+    fn prepare_python(&self) -> BoxFuture<'static, Output>;
+}

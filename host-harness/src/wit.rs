@@ -1,0 +1,14 @@
+//! Rust types for the contract in `wit/`, which documents their meaning.
+
+#[allow(missing_docs, clippy::all)]
+mod generated {
+    wasmtime::component::bindgen!({
+        path: "../wit",
+        world: "engine",
+        additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
+    });
+}
+
+pub use generated::Engine as Exports;
+pub use generated::exports::pbot::engine::{agent, command, driver, team};
+pub use generated::pbot::engine::{filesystem, http, model, process, storage, tools, types};
