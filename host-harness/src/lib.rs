@@ -1,4 +1,5 @@
 mod capabilities;
+pub mod files;
 mod runtime;
 mod secrets;
 pub mod wit;
