@@ -1,7 +1,9 @@
 mod capabilities;
 pub mod files;
+pub mod models;
 mod runtime;
 mod secrets;
+pub mod settings;
 pub mod wit;
 
 pub use capabilities::{Filesystem, Model, Storage, Tools};

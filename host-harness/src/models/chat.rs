@@ -1,0 +1,264 @@
+//! Chat Completions, as spoken by DeepSeek, OpenAI and compatible servers.
+
+use super::draft::{Decoder, Draft, items, text, tokens};
+use super::failure::{self, failure};
+use super::table::{Api, Provider};
+use super::wire::{self, NEUTRAL_MODEL, Outgoing, Seal, object};
+use crate::wit::model::{Failure, FailureKind, Message, Part, Reasoning, Request, Speaker, Stop, ToolSpec};
+use genai::ModelIden;
+use genai::adapter::AdapterKind;
+use genai::chat::{ChatOptions, ChatRequest};
+use reqwest::Url;
+use serde_json::{Value, json};
+use std::collections::HashMap;
+
+/// The names under which servers stream reasoning, and take it back.
+const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
+
+/// How the servers that speak this format differ.
+struct Dialect<'a> {
+    seal: &'a Seal,
+    deepseek: bool,
+    /// OpenAI's own models, wherever they are served.
+    openai: bool,
+    google: bool,
+}
+
+pub(super) fn encode(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Outgoing, Failure> {
+    let (host, model) = (base.host_str().unwrap_or_default(), request.route.model);
+    let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
+    let openai = host == "api.openai.com"
+        || host.ends_with(".openai.azure.com")
+        || matches!(model.as_bytes(), [b'g', b'p', b't', b'-', b'5'..=b'9', ..] | [b'o', b'1'..=b'9', ..]);
+    let dialect = Dialect { seal, deepseek, openai: openai && !deepseek, google: host.ends_with(".googleapis.com") };
+
+    // The messages go in the extra body because genai cannot send `reasoning` or a call's `extra_content`.
+    let messages = dialect.messages(request.system, request.messages);
+    let mut body = object([("model", model.into()), ("messages", messages.into())]);
+    body["stream_options"] = json!({"include_usage": true});
+    wire::add_tools(&mut body, request.tools, function_tool)?;
+    if let Some(cap) = request.max_output_tokens {
+        // OpenAI refuses the old name, and most others ignore the new one.
+        body[if dialect.openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
+    }
+    let reasoning_effort = wire::genai_effort(request.thinking.as_deref());
+    Ok(Outgoing {
+        model: ModelIden::new(if deepseek { AdapterKind::DeepSeek } else { AdapterKind::OpenAI }, NEUTRAL_MODEL),
+        path: "chat/completions".to_owned(),
+        headers: wire::bearer(provider),
+        chat: ChatRequest::default(),
+        options: ChatOptions { reasoning_effort, extra_body: Some(body), ..ChatOptions::default() },
+    })
+}
+
+pub(super) fn function_tool(tool: ToolSpec, schema: Value) -> Value {
+    let function =
+        object([("name", tool.name.into()), ("description", tool.description.into()), ("parameters", schema)]);
+    object([("type", "function".into()), ("function", function)])
+}
+
+pub(super) fn message(role: &str, content: impl Into<Value>) -> Value {
+    object([("role", role.into()), ("content", content.into())])
+}
+
+impl Dialect<'_> {
+    fn messages(&self, system: String, conversation: Vec<Message>) -> Vec<Value> {
+        let mut messages = Vec::from_iter((!system.is_empty()).then(|| message("system", system)));
+        for Message { speaker, parts } in conversation {
+            match speaker {
+                Speaker::User => messages.push(message("user", user_content(parts))),
+                Speaker::Assistant => messages.push(self.assistant(parts)),
+                Speaker::Tool => messages.extend(parts.into_iter().filter_map(|part| {
+                    let Part::ToolResult(result) = part else { return None };
+                    let mut message = message("tool", result.text);
+                    message["tool_call_id"] = self.call_id(result.call_id);
+                    Some(message)
+                })),
+            }
+        }
+        // DeepSeek, also behind a gateway, refuses an assistant message that lacks the field.
+        if self.deepseek || messages.iter().any(|message| message["reasoning_content"].is_string()) {
+            for message in messages.iter_mut().filter(|message| message["role"] == "assistant") {
+                if message["reasoning_content"].is_null() {
+                    message["reasoning_content"] = "".into();
+                }
+            }
+        }
+        messages
+    }
+
+    fn assistant(&self, parts: Vec<Part>) -> Value {
+        let (mut assistant, mut content, mut calls) = (message("assistant", ""), String::new(), Vec::new());
+        for part in parts {
+            match part {
+                Part::Text(text) => wire::append_paragraph(&mut content, text),
+                Part::Reasoning(Reasoning { text, opaque }) => match self.seal.open(opaque.as_deref()) {
+                    _ if self.deepseek => assistant["reasoning_content"] = text.into(),
+                    Some(Value::String(field)) if REASONING_FIELDS.contains(&&*field) => assistant[field] = text.into(),
+                    Some(details @ Value::Array(_)) => assistant["reasoning_details"] = details,
+                    _ => {}
+                },
+                Part::ToolCall(call) => {
+                    let function = object([("name", call.name.into()), ("arguments", call.arguments.into())]);
+                    let id = self.call_id(call.id);
+                    let mut entry = object([("id", id), ("type", "function".into()), ("function", function)]);
+                    if let Some(extra) = self.seal.open(call.opaque.as_deref()) {
+                        entry["extra_content"] = extra;
+                    } else if self.google && calls.is_empty() {
+                        entry["extra_content"] =
+                            json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+                    }
+                    calls.push(entry);
+                }
+                Part::Image(_) | Part::ToolResult(_) => {}
+            }
+        }
+        assistant["content"] = content.into();
+        if !calls.is_empty() {
+            assistant["tool_calls"] = calls.into();
+        }
+        assistant
+    }
+
+    /// Other servers may have put meaning into an id, so theirs go back untouched.
+    fn call_id(&self, id: String) -> Value {
+        if self.openai { wire::portable_id(id) } else { id }.into()
+    }
+}
+
+fn user_content(parts: Vec<Part>) -> Value {
+    let mut parts = wire::join_texts(parts);
+    if let [Part::Text(text)] = &mut parts[..] {
+        return std::mem::take(text).into();
+    }
+    let block = |part| match part {
+        Part::Text(text) => Some(object([("type", "text".into()), ("text", text.into())])),
+        Part::Image(image) => Some(object([
+            ("type", "image_url".into()),
+            ("image_url", object([("url", wire::data_url(&image).into())])),
+        ])),
+        _ => None,
+    };
+    parts.into_iter().filter_map(block).collect()
+}
+
+#[derive(Default)]
+pub(super) struct Events {
+    reasoning: String,
+    reasoning_field: Option<&'static str>,
+    reasoning_details: Vec<Value>,
+    /// The position of the latest call under each `index`.
+    calls: HashMap<u64, usize>,
+    last_call: Option<usize>,
+}
+
+impl Decoder for Events {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let usage = &event["usage"];
+        let details = &usage["prompt_tokens_details"];
+        let cache_read = usage.get("prompt_cache_hit_tokens").unwrap_or(&details["cached_tokens"]);
+        let reported =
+            tokens(&usage["prompt_tokens"], cache_read, &details["cache_write_tokens"], &usage["completion_tokens"]);
+        draft.tokens = reported.or(draft.tokens);
+
+        let choice = &event["choices"][0];
+        let delta = &choice["delta"];
+        self.reasoning(delta, draft);
+        draft.text(text(&delta["content"]));
+        // Mistral's reasoning models stream content as blocks.
+        items(&delta["content"]).iter().for_each(|block| draft.text(text(&block["text"])));
+        draft.text(text(&delta["refusal"]));
+        items(&delta["tool_calls"]).iter().for_each(|call| self.tool_call(call, draft));
+
+        if !choice["error"].is_null() {
+            return Err(failure::from_event(choice));
+        }
+        let native = text(&choice["native_finish_reason"]);
+        let reason = if native == "MALFORMED_FUNCTION_CALL" { native } else { text(&choice["finish_reason"]) };
+        draft.stop = Some(match reason.to_ascii_lowercase().as_str() {
+            "" => return Ok(()),
+            "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" => Stop::Finished,
+            "length" | "max_tokens" | "model_length" => Stop::Length,
+            "error" | "abort" | "insufficient_system_resource" | "malformed_function_call" => {
+                return Err(failure(FailureKind::Transient, format!("the reply ended with `{reason}`")));
+            }
+            _ => Stop::Other(reason.to_owned()),
+        });
+        Ok(())
+    }
+
+    fn end(&mut self, draft: &mut Draft) {
+        let details = std::mem::take(&mut self.reasoning_details);
+        let replay = if details.is_empty() { self.reasoning_field.map(Value::from) } else { Some(details.into()) };
+        if let Some(replay) = replay {
+            let text = std::mem::take(&mut self.reasoning);
+            draft.parts.insert(0, Part::Reasoning(Reasoning { text, opaque: Some(draft.seal.close(&replay)) }));
+        }
+    }
+}
+
+impl Events {
+    fn reasoning(&mut self, delta: &Value, draft: &mut Draft) {
+        // Some servers send the same text under both names.
+        if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {
+            self.reasoning_field = Some(field);
+            self.reasoning.push_str(text(&delta[field]));
+            draft.grow(text(&delta[field]).len());
+        } else if delta["reasoning_content"].is_string() {
+            self.reasoning_field.get_or_insert("reasoning_content");
+        }
+        for detail in items(&delta["reasoning_details"]) {
+            draft.grow(detail.to_string().len());
+            self.reasoning_detail(detail);
+        }
+    }
+
+    /// OpenRouter streams a signed block in pieces, and the signature holds only for the whole.
+    fn reasoning_detail(&mut self, detail: &Value) {
+        let Some(fields) = detail.as_object() else { return };
+        let continued = |last: &&mut Value| {
+            matches!(text(&detail["type"]), "reasoning.text" | "reasoning.summary")
+                && (&last["type"], &last["index"]) == (&detail["type"], &detail["index"])
+                && text(&last["signature"]).is_empty()
+        };
+        let Some(last) = self.reasoning_details.last_mut().filter(continued) else {
+            return self.reasoning_details.push(detail.clone());
+        };
+        for (name, value) in fields.iter().filter(|(_, value)| !value.is_null()) {
+            match (name.as_str(), &mut last[name]) {
+                ("text" | "summary", Value::String(so_far)) => so_far.push_str(text(value)),
+                (_, slot) => *slot = value.clone(),
+            }
+        }
+    }
+
+    /// Servers leave out `index` or `id`, or give every call index 0, so a new id is what opens a new call.
+    fn tool_call(&mut self, delta: &Value, draft: &mut Draft) {
+        let (id, name, index) = (text(&delta["id"]), text(&delta["function"]["name"]), delta["index"].as_u64());
+        let arguments = &delta["function"]["arguments"];
+        let open = index.map_or(self.last_call, |index| self.calls.get(&index).copied()).filter(|&position| {
+            draft.call(position).is_some_and(|call| match (id, name) {
+                (_, "") => true,
+                ("", _) => call.name.is_empty() || (call.name == name && !starts_over(&call.arguments, arguments)),
+                _ => call.id == id || call.name.is_empty(),
+            })
+        });
+        let position = open.unwrap_or_else(|| draft.open_call(id, name));
+        if let Some(call) = draft.call(position) {
+            for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
+                if field.is_empty() {
+                    field.push_str(value);
+                }
+            }
+        }
+        self.calls.extend(index.map(|index| (index, position)));
+        self.last_call = Some(position);
+        draft.arguments(position, arguments);
+        draft.seal_call(position, &delta["extra_content"]);
+    }
+}
+
+/// Whether `next` begins a second object after a whole one.
+fn starts_over(so_far: &str, next: &Value) -> bool {
+    (next.is_object() || text(next).starts_with('{')) && serde_json::from_str::<serde::de::IgnoredAny>(so_far).is_ok()
+}

@@ -1,0 +1,117 @@
+//! Ollama's own API. It is called without genai, whose adapter cannot set `num_ctx` and takes no extra body: Ollama
+//! would use a window of a few thousand tokens and drop the start of the conversation without a word.
+
+use super::attempt::{SharedReader, endpoint};
+use super::chat::{function_tool, message};
+use super::draft::{Decoder, Draft, items, text, tokens};
+use super::failure::{self, failure};
+use super::table::Provider;
+use super::wire::{self, object};
+use crate::wit::model::{Failure, FailureKind, Message, Part, Request, Speaker, Stop};
+use reqwest::Url;
+use serde_json::{Value, json};
+
+const MAX_LINE_BYTES: usize = 16 << 20;
+
+pub(super) async fn stream(
+    client: reqwest::Client,
+    base: Url,
+    provider: &Provider,
+    request: Request,
+    reader: &SharedReader,
+) -> Result<(), Failure> {
+    let broke = |error: reqwest::Error| failure::from_transport(&error);
+    let mut post = client.post(endpoint(base, "api/chat")).json(&encode(provider, request)?);
+    if let Some(key) = &provider.key {
+        post = post.bearer_auth(&key.0);
+    }
+    let mut response = post.send().await.map_err(broke)?;
+    if !response.status().is_success() {
+        let (status, headers) = (response.status(), response.headers().clone());
+        return Err(failure::from_status(status, &headers, &response.text().await.unwrap_or_default()));
+    }
+    let mut line = Vec::new();
+    while let Some(chunk) = response.chunk().await.map_err(broke)? {
+        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
+            line.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                reader.lock().read(String::from_utf8_lossy(&line).trim());
+                line.clear();
+            }
+        }
+        if reader.lock().has_failed() || line.len() > MAX_LINE_BYTES {
+            return Err(failure(FailureKind::Rejected, format!("a line grew past {} MiB", MAX_LINE_BYTES >> 20)));
+        }
+    }
+    reader.lock().read(String::from_utf8_lossy(&line).trim());
+    Ok(())
+}
+
+fn encode(provider: &Provider, request: Request) -> Result<Value, Failure> {
+    let mut messages = Vec::from_iter((!request.system.is_empty()).then(|| message("system", request.system)));
+    for Message { speaker, parts } in request.messages {
+        let mut entry = message(if speaker == Speaker::User { "user" } else { "assistant" }, "");
+        let (mut content, mut thinking, mut images, mut calls) = (String::new(), String::new(), Vec::new(), Vec::new());
+        for part in parts {
+            match part {
+                Part::Text(text) => wire::append_paragraph(&mut content, text),
+                Part::Reasoning(reasoning) => wire::append_paragraph(&mut thinking, reasoning.text),
+                Part::Image(image) => images.push(Value::from(image.base64)),
+                Part::ToolCall(call) => {
+                    let function = object([("arguments", wire::arguments(&call)?), ("name", call.name.into())]);
+                    calls.push(object([("id", call.id.into()), ("function", function)]));
+                }
+                Part::ToolResult(result) => {
+                    let mut entry = message("tool", result.text);
+                    entry["tool_name"] = result.name.into();
+                    entry["tool_call_id"] = result.call_id.into();
+                    messages.push(entry);
+                }
+            }
+        }
+        if speaker != Speaker::Tool {
+            entry["content"] = content.into();
+            entry["thinking"] = thinking.into();
+            entry["images"] = images.into();
+            entry["tool_calls"] = calls.into();
+            messages.push(entry);
+        }
+    }
+    let mut body = object([("model", request.route.model.into()), ("messages", messages.into())]);
+    body["stream"] = true.into();
+    // An error is better than an answer to part of the conversation.
+    body["truncate"] = false.into();
+    body["options"] = json!({"num_ctx": provider.context_window});
+    if let Some(cap) = request.max_output_tokens {
+        body["options"]["num_predict"] = cap.into();
+    }
+    if let Some(effort) = request.thinking {
+        body["think"] = if effort == "none" { false.into() } else { effort.into() };
+    }
+    wire::add_tools(&mut body, request.tools, function_tool)?;
+    Ok(body)
+}
+
+pub(super) struct Events;
+
+impl Decoder for Events {
+    fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let message = &event["message"];
+        draft.reasoning(text(&message["thinking"]));
+        draft.text(text(&message["content"]));
+        for call in items(&message["tool_calls"]) {
+            let position = draft.open_call(text(&call["id"]), text(&call["function"]["name"]));
+            draft.arguments(position, &call["function"]["arguments"]);
+        }
+        if event["done"] == true {
+            let cache_read = &event["prompt_eval_cached_count"];
+            draft.tokens = tokens(&event["prompt_eval_count"], cache_read, &Value::Null, &event["eval_count"]);
+            draft.stop = Some(match text(&event["done_reason"]) {
+                "stop" | "" => Stop::Finished,
+                "length" => Stop::Length,
+                other => Stop::Other(other.to_owned()),
+            });
+        }
+        Ok(())
+    }
+}
