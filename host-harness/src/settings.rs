@@ -161,7 +161,7 @@ impl Settings {
         self.default_route_in(flag, &process_environment)
     }
 
-    fn default_route_in(&self, flag: Option<&str>, environment: Environment) -> Result<Option<Route>> {
+    pub(crate) fn default_route_in(&self, flag: Option<&str>, environment: Environment) -> Result<Option<Route>> {
         if let Some(flag) = flag {
             return self.route(flag, Path::new(".")).map(Some).map_err(|error| anyhow!("--model: {error}"));
         }

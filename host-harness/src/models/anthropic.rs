@@ -40,8 +40,11 @@ pub(super) fn encode(provider: &Provider, request: Request, seal: &Seal) -> Resu
 fn messages(conversation: Vec<Message>, seal: &Seal) -> Result<Vec<Value>, Failure> {
     let mut turns: Vec<(&str, Vec<Value>)> = Vec::new();
     for Message { speaker, parts } in conversation {
-        let (role, parts) =
-            if speaker == Speaker::Assistant { ("assistant", parts) } else { ("user", wire::join_texts(parts)) };
+        let (role, parts) = if speaker == Speaker::Assistant {
+            ("assistant", wire::without_trailing_reasoning(parts))
+        } else {
+            ("user", wire::join_texts(parts))
+        };
         for part in parts {
             let Some(block) = block(part, seal)? else { continue };
             match turns.last_mut() {

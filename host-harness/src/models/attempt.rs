@@ -1,5 +1,6 @@
 //! One streamed HTTP request, from connecting to the last event.
 
+use super::direct::{self, Framing};
 use super::draft::{Decoder, Reader};
 use super::failure::{self, failure};
 use super::table::{Api, Provider, parse_base_url};
@@ -99,8 +100,17 @@ pub(super) async fn send(
             Api::OpenaiResponses => responses::encode(provider, request, &seal)?,
             Api::Anthropic => anthropic::encode(provider, request, &seal)?,
             Api::Gemini => gemini::encode(provider, request, &seal)?,
-            Api::Ollama => return ollama::stream(client, base, provider, request, &reader).await,
-            _ => chat::encode(provider, &base, request, &seal)?,
+            Api::Deepseek => chat::encode_deepseek(provider, &base, request, &seal)?,
+            Api::Ollama => {
+                let (url, body) = (endpoint(base, ollama::PATH), ollama::body(provider, request)?);
+                return direct::stream(client, url, provider, body, Framing::JsonLines, &reader).await;
+            }
+            // Gateways answer HTTP 200 with an error as a plain body, which genai discards unseen.
+            _ => {
+                let body = chat::body(provider, &base, request, &seal)?;
+                let url = endpoint(base, chat::PATH);
+                return direct::stream(client, url, provider, body, Framing::ServerSentEvents, &reader).await;
+            }
         };
         // genai logs error bodies unmasked, and they can quote the key.
         let silent = tracing::Dispatch::none();
@@ -115,7 +125,7 @@ pub(super) async fn send(
 }
 
 /// `path`, with any query, after `base`, which keeps its own query.
-pub(super) fn endpoint(mut base: Url, path: &str) -> Url {
+fn endpoint(mut base: Url, path: &str) -> Url {
     let (path, query) = path.rsplit_once('?').unwrap_or((path, ""));
     base.set_path(&format!("{}/{path}", base.path().trim_end_matches('/')));
     if let Some((name, value)) = query.split_once('=') {

@@ -12,6 +12,8 @@ use reqwest::Url;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
+pub(super) const PATH: &str = "chat/completions";
+
 /// The names under which servers stream reasoning, and take it back.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
@@ -24,7 +26,23 @@ struct Dialect<'a> {
     google: bool,
 }
 
-pub(super) fn encode(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Outgoing, Failure> {
+/// All of it goes in genai's extra body, so that the messages are shaped in one place.
+pub(super) fn encode_deepseek(
+    provider: &Provider,
+    base: &Url,
+    request: Request,
+    seal: &Seal,
+) -> Result<Outgoing, Failure> {
+    Ok(Outgoing {
+        model: ModelIden::new(AdapterKind::DeepSeek, NEUTRAL_MODEL),
+        path: PATH.to_owned(),
+        headers: wire::bearer(provider),
+        chat: ChatRequest::default(),
+        options: ChatOptions { extra_body: Some(body(provider, base, request, seal)?), ..ChatOptions::default() },
+    })
+}
+
+pub(super) fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Value, Failure> {
     let (host, model) = (base.host_str().unwrap_or_default(), request.route.model);
     let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
     let openai = host == "api.openai.com"
@@ -32,23 +50,21 @@ pub(super) fn encode(provider: &Provider, base: &Url, request: Request, seal: &S
         || matches!(model.as_bytes(), [b'g', b'p', b't', b'-', b'5'..=b'9', ..] | [b'o', b'1'..=b'9', ..]);
     let dialect = Dialect { seal, deepseek, openai: openai && !deepseek, google: host.ends_with(".googleapis.com") };
 
-    // The messages go in the extra body because genai cannot send `reasoning` or a call's `extra_content`.
     let messages = dialect.messages(request.system, request.messages);
     let mut body = object([("model", model.into()), ("messages", messages.into())]);
+    body["stream"] = true.into();
     body["stream_options"] = json!({"include_usage": true});
     wire::add_tools(&mut body, request.tools, function_tool)?;
     if let Some(cap) = request.max_output_tokens {
         // OpenAI refuses the old name, and most others ignore the new one.
         body[if dialect.openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
     }
-    let reasoning_effort = wire::genai_effort(request.thinking.as_deref());
-    Ok(Outgoing {
-        model: ModelIden::new(if deepseek { AdapterKind::DeepSeek } else { AdapterKind::OpenAI }, NEUTRAL_MODEL),
-        path: "chat/completions".to_owned(),
-        headers: wire::bearer(provider),
-        chat: ChatRequest::default(),
-        options: ChatOptions { reasoning_effort, extra_body: Some(body), ..ChatOptions::default() },
-    })
+    match request.thinking {
+        Some(effort) if deepseek && effort == "none" => body["thinking"] = json!({"type": "disabled"}),
+        Some(effort) => body["reasoning_effort"] = effort.into(),
+        None => {}
+    }
+    Ok(body)
 }
 
 pub(super) fn function_tool(tool: ToolSpec, schema: Value) -> Value {
@@ -149,6 +165,8 @@ pub(super) struct Events {
     reasoning_details: Vec<Value>,
     /// The position of the latest call under each `index`.
     calls: HashMap<u64, usize>,
+    /// The position of each call that has an id, by `index` and id.
+    named_calls: HashMap<(Option<u64>, String), usize>,
     last_call: Option<usize>,
 }
 
@@ -162,7 +180,8 @@ impl Decoder for Events {
         draft.tokens = reported.or(draft.tokens);
 
         let choice = &event["choices"][0];
-        let delta = &choice["delta"];
+        // A server that does not stream sends the whole message at once.
+        let delta = &choice[if choice["delta"].is_null() && draft.parts.is_empty() { "message" } else { "delta" }];
         self.reasoning(delta, draft);
         draft.text(text(&delta["content"]));
         // Mistral's reasoning models stream content as blocks.
@@ -243,7 +262,11 @@ impl Events {
                 _ => call.id == id || call.name.is_empty(),
             })
         });
-        let position = open.unwrap_or_else(|| draft.open_call(id, name));
+        let named = self.named_calls.get(&(index, id.to_owned())).copied();
+        let position = named.or(open).unwrap_or_else(|| draft.open_call(id, name));
+        if open.is_none() && !id.is_empty() {
+            self.named_calls.insert((index, id.to_owned()), position);
+        }
         if let Some(call) = draft.call(position) {
             for (field, value) in [(&mut call.id, id), (&mut call.name, name)] {
                 if field.is_empty() {

@@ -8,7 +8,11 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 /// Several times the longest reply that any model writes.
-const MAX_REPLY_BYTES: usize = 16 << 20;
+pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
+
+pub(super) fn too_long() -> Failure {
+    failure(FailureKind::Rejected, format!("the reply grew past {} MiB", MAX_REPLY_BYTES >> 20))
+}
 
 /// Reads one wire format's events into a [`Draft`].
 pub(super) trait Decoder: Send {
@@ -104,7 +108,9 @@ impl Draft {
         if !data.is_null() {
             let sealed = self.seal.close(data);
             self.grow(sealed.len());
-            self.call(position).into_iter().for_each(|call| call.opaque = Some(sealed.clone()));
+            if let Some(call) = self.call(position) {
+                call.opaque = Some(sealed);
+            }
         }
     }
 }
@@ -163,14 +169,16 @@ impl Reader {
             Ok(event) => event,
             // Only the stream's trailer was damaged.
             Err(_) if self.draft.stop.is_some() && !data.contains("\"error\"") => return Ok(()),
-            Err(_) => return Err(failure(FailureKind::Transient, format!("an event was cut or is not JSON: {data}"))),
+            Err(_) => {
+                return Err(failure(FailureKind::Transient, format!("the response was cut or is not JSON: {data}")));
+            }
         };
         if !event["error"].is_null() || event["type"] == "error" {
             return Err(failure::from_event(&event));
         }
         self.decoder.event(&event, &mut self.draft)?;
         if self.draft.size > MAX_REPLY_BYTES {
-            return Err(failure(FailureKind::Rejected, format!("the reply grew past {} MiB", MAX_REPLY_BYTES >> 20)));
+            return Err(too_long());
         }
         Ok(())
     }

@@ -1,12 +1,13 @@
 //! Language models: the providers that the settings name, behind the [`Model`] trait.
 //!
 //! Each wire format has a module that shapes the request and reads the reply. genai sends the request and splits
-//! the stream into events. Replies are read from those raw events, because genai's own summary of a stream cannot
-//! tell a cut stream from a whole one, and drops signatures, cache counts and tool calls that have no index.
+//! the stream into events, except where `direct` has to. Replies are read from the raw events, because genai's own
+//! summary cannot tell a cut stream from a whole one, and drops signatures, cache counts and calls with no index.
 
 mod anthropic;
 mod attempt;
 mod chat;
+mod direct;
 mod draft;
 mod failure;
 mod gemini;
@@ -14,6 +15,8 @@ mod ollama;
 mod responses;
 mod script;
 mod table;
+#[cfg(test)]
+mod tests;
 mod wire;
 
 pub use table::ProviderTable;

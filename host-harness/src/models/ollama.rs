@@ -1,53 +1,16 @@
 //! Ollama's own API. It is called without genai, whose adapter cannot set `num_ctx` and takes no extra body: Ollama
 //! would use a window of a few thousand tokens and drop the start of the conversation without a word.
 
-use super::attempt::{SharedReader, endpoint};
 use super::chat::{function_tool, message};
 use super::draft::{Decoder, Draft, items, text, tokens};
-use super::failure::{self, failure};
 use super::table::Provider;
 use super::wire::{self, object};
-use crate::wit::model::{Failure, FailureKind, Message, Part, Request, Speaker, Stop};
-use reqwest::Url;
+use crate::wit::model::{Failure, Message, Part, Request, Speaker, Stop};
 use serde_json::{Value, json};
 
-const MAX_LINE_BYTES: usize = 16 << 20;
+pub(super) const PATH: &str = "api/chat";
 
-pub(super) async fn stream(
-    client: reqwest::Client,
-    base: Url,
-    provider: &Provider,
-    request: Request,
-    reader: &SharedReader,
-) -> Result<(), Failure> {
-    let broke = |error: reqwest::Error| failure::from_transport(&error);
-    let mut post = client.post(endpoint(base, "api/chat")).json(&encode(provider, request)?);
-    if let Some(key) = &provider.key {
-        post = post.bearer_auth(&key.0);
-    }
-    let mut response = post.send().await.map_err(broke)?;
-    if !response.status().is_success() {
-        let (status, headers) = (response.status(), response.headers().clone());
-        return Err(failure::from_status(status, &headers, &response.text().await.unwrap_or_default()));
-    }
-    let mut line = Vec::new();
-    while let Some(chunk) = response.chunk().await.map_err(broke)? {
-        for piece in chunk.split_inclusive(|&byte| byte == b'\n') {
-            line.extend_from_slice(piece);
-            if piece.ends_with(b"\n") {
-                reader.lock().read(String::from_utf8_lossy(&line).trim());
-                line.clear();
-            }
-        }
-        if reader.lock().has_failed() || line.len() > MAX_LINE_BYTES {
-            return Err(failure(FailureKind::Rejected, format!("a line grew past {} MiB", MAX_LINE_BYTES >> 20)));
-        }
-    }
-    reader.lock().read(String::from_utf8_lossy(&line).trim());
-    Ok(())
-}
-
-fn encode(provider: &Provider, request: Request) -> Result<Value, Failure> {
+pub(super) fn body(provider: &Provider, request: Request) -> Result<Value, Failure> {
     let mut messages = Vec::from_iter((!request.system.is_empty()).then(|| message("system", request.system)));
     for Message { speaker, parts } in request.messages {
         let mut entry = message(if speaker == Speaker::User { "user" } else { "assistant" }, "");

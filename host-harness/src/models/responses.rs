@@ -15,17 +15,15 @@ pub(super) fn encode(provider: &Provider, request: Request, seal: &Seal) -> Resu
     for Message { speaker, parts } in request.messages {
         // genai moves a message's reasoning to its front, so each stretch of reasoning begins a message.
         let mut stretch = Vec::new();
-        for part in parts {
+        for part in wire::without_trailing_reasoning(parts) {
             if matches!(part, Part::Reasoning(_)) && !stretch.is_empty() {
                 messages.push(wire::genai_message(speaker, std::mem::take(&mut stretch), seal)?);
             }
             stretch.push(part);
         }
-        // Reasoning that led to nothing, as in a reply cut short, is refused.
-        if !matches!(stretch[..], [Part::Reasoning(_)]) {
-            messages.push(wire::genai_message(speaker, stretch, seal)?);
-        }
+        messages.push(wire::genai_message(speaker, stretch, seal)?);
     }
+    // Models that do not reason refuse to be asked for their reasoning.
     let reasons = !request.route.model.starts_with("gpt-4");
     let mut body = object([("model", request.route.model.into())]);
     if reasons {

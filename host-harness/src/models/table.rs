@@ -192,7 +192,7 @@ fn ollama_url(host: String) -> String {
     if host.contains("://") {
         return host;
     }
-    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.starts_with(|c: char| c.is_ascii_digit()));
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
     if has_port { format!("http://{host}") } else { format!("http://{}:{OLLAMA_PORT}", host.trim_end_matches('/')) }
 }
 

@@ -121,6 +121,12 @@ pub(super) fn join_texts(parts: Vec<Part>) -> Vec<Part> {
     joined
 }
 
+/// Anthropic and OpenAI refuse reasoning that led to nothing, as in a reply that was cut short.
+pub(super) fn without_trailing_reasoning(mut parts: Vec<Part>) -> Vec<Part> {
+    while parts.pop_if(|last| matches!(last, Part::Reasoning(_))).is_some() {}
+    parts
+}
+
 pub(super) fn data_url(image: &Image) -> String {
     format!("data:{};base64,{}", image.media_type, image.base64)
 }
