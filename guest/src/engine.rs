@@ -1,0 +1,231 @@
+//! The engine: commands and ticks, each one transaction.
+
+use crate::Host;
+use crate::api::error::{Error, Result};
+use crate::api::validate::{Writer, parse_object};
+use crate::features::action::{Origin, Outcome};
+use crate::features::toolbox::Toolbox;
+use crate::features::{self, catalog};
+use crate::kernel::agent::{self, Life};
+use crate::kernel::cycle::Ending;
+use crate::kernel::effect::{self, Applied, Channel, Ended, Owner};
+use crate::kernel::{Kernel, gate, run};
+use crate::turn::{self, Conversations, Turn, tool};
+use crate::wit::agent::CycleCause;
+use crate::wit::command::{self, Invocation, Reply};
+use crate::wit::driver::{Opening, Options, Progress};
+use crate::wit::filesystem::FsError;
+use crate::wit::team::PauseCause;
+use crate::wit::types::Caller;
+use crate::wit::{model, tools};
+use serde_json::{Map, Value, json};
+use std::rc::Rc;
+
+/// After this long a tick commits what it has, so that commands get their turn.
+const TICK_SLICE_MS: u64 = 100;
+
+pub struct Engine {
+    kernel: Kernel,
+    conversations: Conversations,
+    /// Outcomes of file changes, kept until a tick has committed them.
+    applied: Vec<Applied>,
+    changes: Vec<String>,
+}
+
+impl Engine {
+    pub fn open(host: Rc<dyn Host>, options: Options, opening: &Opening) -> Result<Self> {
+        let kernel = Kernel::open(host, options)?;
+        let mut engine = Self { kernel, conversations: Conversations::new(), applied: vec![], changes: vec![] };
+        engine.transact(|turn| {
+            match opening {
+                Opening::Restart => recover_from_restart(turn)?,
+                Opening::Reload(running) => recover_from_trap(turn, running)?,
+            }
+            judge_facts(turn.kernel)
+        })?;
+        Ok(engine)
+    }
+
+    pub fn call(&mut self, caller: &Caller, invocation: &Invocation) -> Result<command::Outcome> {
+        let input = parse_object(&invocation.input)?;
+        Ok(match self.dispatch(caller, &invocation.name, input, invocation.continuation.as_deref())? {
+            Outcome::Pending(pending) => command::Outcome::Pending(pending),
+            Outcome::Done { view, succeeded } => command::Outcome::Done(Reply {
+                json: view.json(),
+                text: invocation.want_text.then(|| view.text()),
+                succeeded,
+            }),
+        })
+    }
+
+    /// The one way in for JSON and typed calls alike.
+    pub(crate) fn dispatch(
+        &mut self,
+        caller: &Caller,
+        name: &str,
+        input: Map<String, Value>,
+        continuation: Option<&str>,
+    ) -> Result<Outcome> {
+        let command = catalog::find(name)?;
+        let writer = if caller.role == crate::wit::types::Role::Human { Writer::Program } else { Writer::Model };
+        self.kernel.begin();
+        let outcome = self.kernel.attempt(|kernel| {
+            let outcome = command.run(kernel, Origin { caller, tool_user: None, continuation }, input, writer)?;
+            features::judge_all(kernel, |_, error| Err(error))?;
+            Ok(outcome)
+        })?;
+        self.commit().map(|()| outcome)
+    }
+
+    pub fn tick(&mut self) -> Result<Progress> {
+        let host = self.kernel.host.clone();
+        let applied = self.applied.clone();
+        let taken = applied.len();
+        let live = self.transact(|turn| {
+            let models = host.model_poll().into_iter().map(|ended| (ended.id, Ended::Model(ended.outcome)));
+            let tools = host.tools_poll().into_iter().map(|ended| (ended.id, Ended::Tool(ended.output)));
+            let files = applied.into_iter().map(|applied| (applied.id, Ended::Files(applied.outcome)));
+            models.chain(tools).chain(files).try_for_each(|(id, ended)| deliver(turn, id, ended))?;
+            // An answer that has arrived is published even if the deadline has since passed.
+            judge_facts(turn.kernel)?;
+            run::enforce_deadlines(turn.kernel)?;
+            advance_agents(turn)?;
+            let live_ids = agent::live_ids(turn.kernel)?;
+            turn.conversations.retain(|id, _| live_ids.contains(id));
+            is_live(turn.kernel)
+        })?;
+        self.applied.drain(..taken);
+        let next_tick_at = if self.applied.is_empty() { self.kernel.wake_at() } else { Some(self.kernel.now) };
+        Ok(Progress { next_tick_at, live, changes: std::mem::take(&mut self.changes) })
+    }
+
+    fn transact<T>(&mut self, work: impl FnOnce(&mut Turn) -> Result<T>) -> Result<T> {
+        self.kernel.begin();
+        let (equipment, conversations) = (&Toolbox::default(), &mut self.conversations);
+        let outcome = self.kernel.attempt(|kernel| work(&mut Turn { kernel, equipment, conversations }));
+        // Cached conversations may have taken in records that were never stored.
+        outcome.and_then(|value| self.commit().map(|()| value)).inspect_err(|_| self.conversations.clear())
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        let committed = self.kernel.commit()?;
+        self.applied.extend(committed.applied);
+        self.changes.extend(committed.changes);
+        Ok(())
+    }
+}
+
+fn deliver(turn: &mut Turn, id: u64, ended: Ended) -> Result<()> {
+    let Some(effect) = effect::close(turn.kernel, id)? else { return Ok(()) };
+    match &effect.owner {
+        Owner::Feature(name) => features::on_effect_ended(turn.kernel, name, ended),
+        Owner::Agent(agent_id) => contain(turn, agent_id, |turn| match ended {
+            Ended::Model(outcome) => turn::on_model_ended(turn, agent_id, outcome),
+            Ended::Tool(output) => tool::on_tool_ended(turn.kernel, agent_id, output),
+            Ended::Files(outcome) => tool::on_files_applied(turn, agent_id, outcome),
+        }),
+    }
+}
+
+/// Advances every agent, the longest waiting first, until none can go further.
+fn advance_agents(turn: &mut Turn) -> Result<()> {
+    loop {
+        judge_facts(turn.kernel)?;
+        let mut due = vec![];
+        for id in agent::live_ids(turn.kernel)?.iter() {
+            match agent::get(turn.kernel, id) {
+                Ok(agent) if turn::may_advance(&agent) => due.push(agent),
+                Ok(_) => {}
+                Err(error) => set_aside(turn, id, error)?,
+            }
+        }
+        due.sort_by_key(|agent| agent.since);
+        let mut advanced = false;
+        for agent in due {
+            while contain(turn, &agent.id, |turn| turn::advance(turn, &agent.id))? {
+                advanced = true;
+                if turn.kernel.host.now_ms() > turn.kernel.now + TICK_SLICE_MS {
+                    turn.kernel.wake_by(turn.kernel.now);
+                    return judge_facts(turn.kernel);
+                }
+            }
+        }
+        if !advanced {
+            return judge_facts(turn.kernel);
+        }
+    }
+}
+
+/// Damage that one fact meets is reported, and holds up no other work.
+fn judge_facts(kernel: &mut Kernel) -> Result<()> {
+    features::judge_all(kernel, |kernel, error| {
+        kernel.announce(json!({"type": "fault", "error": error.message}));
+        Ok(())
+    })
+}
+
+/// Runs `work` for one agent. Damage to that agent's state stops it alone.
+fn contain<T: Default>(turn: &mut Turn, id: &str, work: impl FnOnce(&mut Turn) -> Result<T>) -> Result<T> {
+    let Turn { kernel, equipment, conversations } = turn;
+    let outcome = kernel.attempt(|kernel| work(&mut Turn { kernel, equipment: *equipment, conversations }));
+    outcome.or_else(|error| set_aside(turn, id, error).map(|()| T::default()))
+}
+
+fn set_aside(turn: &mut Turn, id: &str, error: Error) -> Result<()> {
+    if error.is_fatal() {
+        return Err(error);
+    }
+    turn.conversations.remove(id);
+    let ending = Ending::new(CycleCause::Unreadable, &error.message);
+    match turn.kernel.attempt(|kernel| agent::stop(kernel, id, &ending, Life::Broken(error.message))) {
+        Err(error) if !error.is_fatal() => agent::set_listed_live(turn.kernel, id, false),
+        stopped => stopped,
+    }
+}
+
+fn is_live(kernel: &Kernel) -> Result<bool> {
+    if !effect::open(kernel)?.is_empty() {
+        return Ok(true);
+    }
+    for agent in agent::live(kernel)? {
+        if (agent.has_work() || !agent.is_main()) && gate::awaited_by(kernel, &agent)?.is_none() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+fn recover_from_restart(turn: &mut Turn) -> Result<()> {
+    const REASON: &str = "the host stopped before this finished";
+    for run in run::open(turn.kernel)? {
+        run::pause(turn.kernel, &run.id, PauseCause::Restart, "the host restarted".into())?;
+    }
+    let ending = Ending::new(CycleCause::Restart, REASON);
+    for id in agent::live_ids(turn.kernel)?.iter() {
+        contain(turn, id, |turn| match gate::awaited_by(turn.kernel, agent::get(turn.kernel, id)?.as_ref())? {
+            Some(_) => agent::withdraw(turn.kernel, id, &ending, |_| true),
+            None => agent::stop(turn.kernel, id, &ending, Life::Stopped),
+        })?;
+    }
+    recover_from_trap(turn, &[])
+}
+
+/// Ends the effects that the host no longer knows of. A model request may be retried; a tool call never is.
+fn recover_from_trap(turn: &mut Turn, running: &[u64]) -> Result<()> {
+    const LOST: &str = "the engine was reloaded, and the outcome of this call is unknown; check before repeating it";
+    for (id, effect) in effect::open(turn.kernel)?.into_iter().filter(|(id, _)| !running.contains(id)) {
+        let ended = match effect.channel {
+            Channel::Model => Ended::Model(Err(model::Failure {
+                kind: model::FailureKind::Transient,
+                message: "the engine was reloaded, and this request was lost".into(),
+                retry_after_ms: None,
+                partial_text: String::new(),
+                tokens: None,
+            })),
+            Channel::Tool => Ended::Tool(tools::Output { text: LOST.into(), images: vec![], failed: true }),
+            Channel::Files => Ended::Files(Err(FsError::Failed(LOST.into()))),
+        };
+        deliver(turn, id, ended)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,71 @@
+//! Putting notices into a coordinator's context.
+
+use super::job;
+use crate::api::error::Result;
+use crate::api::paging::{head, utf16_len};
+use crate::kernel::Kernel;
+use crate::kernel::agent::Agent;
+use crate::kernel::notice::{self, Notice, NoticeKind};
+use crate::kernel::record::{self, Event, Piece, Source};
+use crate::kernel::tokens::weight;
+
+const ITEMS_PER_NOTICE: usize = 8;
+const REPORT_LENGTH: usize = 2000;
+
+/// Records the notices that fit in `room`. Those of another open request are left for its own cycle.
+pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result<()> {
+    let Some(cycle) = main.running_cycle() else { return Ok(()) };
+    let jobs = job::watched(kernel)?;
+    let (mut due, mut unclaimed) = (vec![], vec![]);
+    for notice in notice::waiting(kernel, &main.session)? {
+        let mut claimants = jobs.iter().filter(|job| job.claims(&notice, &jobs)).peekable();
+        if claimants.peek().is_none() {
+            unclaimed.push(notice);
+        } else if claimants.any(|job| cycle.mandates.iter().any(|id| id == job.id())) {
+            due.push(notice);
+        }
+    }
+    // The oldest of its own come first. A backlog of other work trickles in, newest first.
+    due.reverse();
+    due.extend(unclaimed.into_iter().take(ITEMS_PER_NOTICE));
+    let (mut items, mut used) = (vec![], 0);
+    for notice in due {
+        let line = render(kernel, &notice)?;
+        used += weight(&line);
+        if used > room && !items.is_empty() {
+            break;
+        }
+        notice::acknowledge(kernel, &main.session, notice.time, &notice.topic);
+        items.push((notice.kind, notice.time, line));
+    }
+    items.sort();
+    for batch in items.chunk_by(|a, b| a.0 == b.0).flat_map(|of_kind| of_kind.chunks(ITEMS_PER_NOTICE)) {
+        let heading = match batch[0].0 {
+            NoticeKind::Batch => {
+                "[pbot notice, not from the user] Team batches ended or paused. Read their answers with pbot_team."
+            }
+            NoticeKind::Cycle => {
+                "[pbot notice, not from the user] Specialists' cycles ended. Each report is that specialist's own claim."
+            }
+        };
+        let text = batch.iter().fold(heading.to_owned(), |text, (_, _, line)| text + "\n" + line);
+        let pieces = vec![Piece::text(&mut kernel.store, text)];
+        record::append(kernel, &main.id, Event::Input { source: Source::Notice, request: None, pieces })?;
+    }
+    Ok(())
+}
+
+/// One line of JSON, in which a report is a string that cannot pass for anything else.
+fn render(kernel: &Kernel, notice: &Notice) -> Result<String> {
+    let mut facts = notice.facts.clone();
+    if let Some(report) = &notice.report {
+        let report = report.read(&kernel.store)?;
+        let shown = head(&report, REPORT_LENGTH);
+        facts["report"] = shown.into();
+        facts["truncated"] = (shown.len() < report.len()).into();
+        if shown.len() < report.len() {
+            facts["nextOffset"] = utf16_len(shown).into();
+        }
+    }
+    Ok(facts.to_string())
+}

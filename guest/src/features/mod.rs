@@ -1,0 +1,69 @@
+//! Features. Each declares its commands and tools, and judges the kernel's facts. They depend on
+//! the kernel; only `discuss`, `status` and the registries here combine several.
+
+pub mod action;
+mod approval;
+pub mod catalog;
+mod coordinator;
+mod discuss;
+mod python;
+mod records;
+pub mod specialists;
+mod status;
+pub mod team;
+pub mod toolbox;
+
+use crate::api::error::{Error, Result};
+use crate::kernel::Kernel;
+use crate::kernel::effect::Ended;
+use crate::kernel::fact::Fact;
+use action::{Command, Tool};
+
+const COMMANDS: &[&Command] = &[
+    &status::STATUS,
+    &specialists::AGENT,
+    &specialists::CHAT,
+    &records::RECORDS,
+    &team::TEAM,
+    &team::POST,
+    &team::TEAM_MESSAGE,
+    &discuss::DISCUSS,
+    &coordinator::SESSION,
+    &approval::APPROVAL,
+    &python::PYTHON,
+];
+
+/// Tools for models that are not also commands.
+const TOOLS: &[&Tool] = &[&approval::ASK_USER];
+
+const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] = &[specialists::judge, team::judge, coordinator::judge];
+
+/// Has every feature judge every fact, and the facts that follow from those. A judgement that
+/// fails is undone, and `on_damage` decides whether that fails the transaction.
+pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> Result<()>) -> Result<()> {
+    let judged = |kernel: &mut Kernel, judge: &dyn Fn(&mut Kernel) -> Result<()>| match kernel.attempt(judge) {
+        Err(error) if !error.is_fatal() => on_damage(kernel, error),
+        outcome => outcome,
+    };
+    let mut facts = kernel.take_facts();
+    while !facts.is_empty() {
+        for fact in &facts {
+            JUDGES.iter().try_for_each(|judge| judged(kernel, &|kernel| judge(kernel, fact)))?;
+        }
+        facts = kernel.take_facts();
+        if facts.is_empty() {
+            // Only now can it be told whether any work is left.
+            judged(kernel, &coordinator::review_jobs)?;
+            facts = kernel.take_facts();
+        }
+    }
+    Ok(())
+}
+
+/// An effect that a feature started outside any cycle has ended.
+pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _ended: Ended) -> Result<()> {
+    if feature == python::PYTHON.name {
+        python::announce(kernel);
+    }
+    Ok(())
+}

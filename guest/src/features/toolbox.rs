@@ -1,0 +1,171 @@
+//! What an agent is equipped with: its instructions, and tools from the catalog, the features and the host.
+
+use super::action::{Callers, Command, Origin, Outcome, Tool};
+use super::{COMMANDS, TOOLS, catalog, coordinator, team};
+use crate::api::error::{Result, refuse};
+use crate::api::field::{Field, Kind as FieldKind};
+use crate::api::paging::preview;
+use crate::api::schema;
+use crate::api::validate::{Writer, validate};
+use crate::kernel::Kernel;
+use crate::kernel::agent::{Agent, Config, Kind};
+use crate::kernel::text::sha256_hex;
+use crate::turn::tool::{ToolOutput, ToolStep, ToolUse};
+use crate::turn::{Equipment, Prelude};
+use crate::wit::model::ToolSpec;
+use crate::wit::tools;
+use crate::wit::types::{Caller, Role};
+use serde_json::Value;
+use std::cell::RefCell;
+use std::rc::Rc;
+
+const SPECIALIST_ROLE: &str = include_str!("specialists/role.md");
+const COORDINATOR_ROLE: &str = include_str!("coordinator/role.md");
+
+pub const THINKING: Field =
+    Field::new("thinking", FieldKind::Line { max: 32 }, "Reasoning effort, such as none, low or high");
+pub const TOOLS_FIELD: Field = Field::new(
+    "tools",
+    FieldKind::List { item: &FieldKind::Line { max: 128 }, min: 1, max: 256 },
+    "Allow only these tools",
+);
+
+/// Lives for one tick, in which agents of one configuration share a prelude.
+#[derive(Default)]
+pub struct Toolbox {
+    preludes: RefCell<Vec<(Rc<Config>, Rc<Prelude>)>>,
+}
+
+enum Offer {
+    Command(&'static str, &'static Command),
+    Local(&'static Tool),
+    Host(ToolSpec),
+}
+
+impl Offer {
+    fn name(&self) -> &str {
+        match self {
+            Self::Command(name, _) => name,
+            Self::Local(tool) => tool.name,
+            Self::Host(spec) => &spec.name,
+        }
+    }
+
+    fn into_spec(self) -> ToolSpec {
+        match self {
+            Self::Command(name, command) => catalog::tool_spec(name, command),
+            Self::Local(tool) => ToolSpec {
+                name: tool.name.into(),
+                description: tool.description.into(),
+                parameters: schema::object(tool.shape, schema::brief).to_string(),
+            },
+            Self::Host(spec) => spec,
+        }
+    }
+}
+
+/// Every tool that an agent of this kind could have. The host is asked only when its tools are reached.
+fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
+    let may_use = move |command: &Command| {
+        kind == Kind::Main || command.actions.iter().all(|action| action.callers == Callers::Anyone)
+    };
+    let commands = COMMANDS
+        .iter()
+        .filter_map(move |command| Some(Offer::Command(command.tool.filter(|_| may_use(command))?, command)));
+    let hosted = std::iter::once_with(|| kernel.host.tools_list()).flatten().map(Offer::Host);
+    TOOLS.iter().map(|tool| Offer::Local(tool)).chain(commands).chain(hosted)
+}
+
+fn names(offers: impl Iterator<Item = Offer>) -> Vec<String> {
+    offers.map(|offer| offer.name().to_owned()).collect()
+}
+
+/// Checks a restriction to `tools`, where there is one.
+pub fn restriction(kernel: &Kernel, kind: Kind, tools: &[&str]) -> Result<Option<Vec<String>>> {
+    if tools.is_empty() {
+        return Ok(None);
+    }
+    let known = names(offers(kernel, kind));
+    if let Some(unknown) = tools.iter().find(|tool| !known.iter().any(|name| name == *tool)) {
+        refuse!(
+            InvalidInput,
+            "tools: {unknown:?} is not a tool that this agent can have; there are {}",
+            known.join(", ")
+        );
+    }
+    Ok(Some(tools.iter().map(|tool| (*tool).to_owned()).collect()))
+}
+
+impl Equipment for Toolbox {
+    fn prelude(&self, kernel: &Kernel, agent: &Agent) -> Result<Rc<Prelude>> {
+        let config = &agent.config;
+        if let Some((_, prelude)) = self.preludes.borrow().iter().find(|(known, _)| known == config) {
+            return Ok(prelude.clone());
+        }
+        let role = if agent.is_main() { COORDINATOR_ROLE } else { SPECIALIST_ROLE };
+        let system = format!("{role}\nWorking folder: {}", config.cwd);
+        let is_usable = |offer: &Offer| {
+            config.allows(offer.name()) && !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only)
+        };
+        let tools: Vec<_> = offers(kernel, config.kind).filter(is_usable).map(Offer::into_spec).collect();
+        let everything =
+            tools.iter().fold(system.clone(), |text, tool| text + &tool.name + &tool.description + &tool.parameters);
+        let prelude = Rc::new(Prelude { digest: sha256_hex(everything.as_bytes())[..16].into(), system, tools });
+        self.preludes.borrow_mut().push((config.clone(), prelude.clone()));
+        Ok(prelude)
+    }
+
+    fn before_step(&self, kernel: &mut Kernel, agent: &Agent, room: usize) -> Result<()> {
+        if agent.is_main() { coordinator::deliver_notices(kernel, agent, room) } else { Ok(()) }
+    }
+
+    fn standing_facts(&self, kernel: &Kernel, agent: &Agent) -> Result<Option<String>> {
+        let roster =
+            || Ok([coordinator::roster(kernel, &agent.session)?, team::roster(kernel, &agent.session)?].concat());
+        agent.is_main().then(roster).transpose()
+    }
+
+    fn run_tool(&self, kernel: &mut Kernel, tool_use: ToolUse) -> Result<ToolStep> {
+        let ToolUse { name, arguments, by } = tool_use;
+        let config = &by.agent.config;
+        let allowed = || offers(kernel, config.kind).filter(|offer| config.allows(offer.name()));
+        let Some(offer) = allowed().find(|offer| offer.name() == name) else {
+            refuse!(NotFound, "you have no tool {:?}; you have {}", preview(name, 64), names(allowed()).join(", "));
+        };
+        match offer {
+            Offer::Local(tool) if tool.writes && by.is_read_only() => {
+                refuse!(Forbidden, "this work is read-only, so {name} changed nothing; describe the change instead")
+            }
+            Offer::Local(tool) => (tool.run)(kernel, &by, &validate(name, tool.shape, &[], arguments, Writer::Model)?),
+            Offer::Command(_, command) => {
+                let caller = Caller {
+                    session: by.agent.session.clone(),
+                    role: if by.agent.is_main() { Role::Coordinator } else { Role::Member(by.agent.id.clone()) },
+                    // Models reuse their own call ids from one turn to the next.
+                    call_id: Some(format!("{}.{}", by.call.seq, by.call.part)),
+                    model: Some(config.route.clone()),
+                    read_only: by.is_read_only(),
+                    unattended: by.authority.unattended,
+                    max_tokens: None,
+                    max_calls: None,
+                };
+                let origin = Origin { caller: &caller, tool_user: Some(&by), continuation: by.continuation };
+                Ok(match command.run(kernel, origin, arguments, Writer::Model)? {
+                    Outcome::Done { view, .. } => ToolStep::Done(ToolOutput::text(view.json())),
+                    Outcome::Pending(pending) => {
+                        ToolStep::Wait { continuation: pending.continuation, retry_at: pending.retry_at }
+                    }
+                })
+            }
+            Offer::Host(_) => {
+                let arguments = Value::Object(arguments).to_string();
+                let (cwd, read_only) = (config.cwd.clone(), by.is_read_only());
+                let call = tools::Call { name: name.into(), arguments, cwd, read_only, approved: false };
+                let Some(reason) = kernel.host.tools_needs_approval(&call) else { return Ok(ToolStep::Host(call)) };
+                let subject = format!("{name} {} in {}", call.arguments, call.cwd);
+                let ask = by.approval(format!("{reason}\n{subject}"), &subject)?;
+                Ok(ask.unwrap_or(ToolStep::Host(tools::Call { approved: true, ..call })))
+            }
+        }
+    }
+}

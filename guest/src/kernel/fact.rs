@@ -1,0 +1,22 @@
+//! What happened in this transaction. Features judge each fact before the commit, so that a
+//! cause and its consequences are stored together or not at all.
+
+use super::agent::Agent;
+use super::cycle::Cycle;
+use super::run::Run;
+use std::rc::Rc;
+
+pub enum Fact {
+    CycleEnded {
+        agent: Rc<Agent>,
+        cycle: Rc<Cycle>,
+    },
+    /// A person gave input to an agent.
+    HumanInput {
+        agent: Rc<Agent>,
+    },
+    /// A run has stopped scheduling, or its last step in flight has since ended.
+    RunHalted {
+        run: Rc<Run>,
+    },
+}

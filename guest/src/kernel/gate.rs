@@ -1,0 +1,140 @@
+//! Gates: one-time decisions that only a person can make, each bound to what it approves.
+
+use super::Kernel;
+use super::agent::{self, Agent};
+use super::cycle::Phase;
+use super::log::Log;
+use crate::api::error::{Result, refuse};
+use crate::api::lookup::Named;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use std::rc::Rc;
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gate {
+    pub approval_id: String,
+    pub session: String,
+    pub agent_id: String,
+    pub agent_name: String,
+    pub created_at: u64,
+    pub kind: GateKind,
+    /// What is asked, in full.
+    pub summary: String,
+    /// Of exactly what an approval would allow.
+    pub digest: String,
+    pub state: GateState,
+    /// The answer to a question, or a note with a decision.
+    pub answer: Option<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GateKind {
+    Approval,
+    Question,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum GateState {
+    Pending,
+    Approved,
+    Rejected,
+    /// Its agent's work ended before anyone decided.
+    Withdrawn,
+}
+
+/// What a tool wants a person to decide.
+pub struct Request {
+    pub kind: GateKind,
+    pub summary: String,
+    pub digest: String,
+}
+
+impl Named for Gate {
+    fn id(&self) -> &str {
+        &self.approval_id
+    }
+
+    fn name(&self) -> &str {
+        &self.agent_name
+    }
+
+    fn is_current(&self) -> bool {
+        self.state == GateState::Pending
+    }
+}
+
+fn key(id: &str) -> String {
+    format!("gate/{id}")
+}
+
+fn index() -> Log<String> {
+    Log::new("gates", "all")
+}
+
+pub fn get(kernel: &Kernel, id: &str) -> Result<Rc<Gate>> {
+    kernel.store.require(&key(id))
+}
+
+/// Of every session, oldest first.
+pub fn all(kernel: &Kernel) -> Result<Vec<Rc<Gate>>> {
+    index().all(&kernel.store)?.iter().map(|id| get(kernel, id)).collect()
+}
+
+/// Of every session, oldest first.
+pub fn pending(kernel: &Kernel) -> Result<Vec<Rc<Gate>>> {
+    let live = agent::live(kernel)?;
+    let mut gates =
+        live.iter().filter_map(|agent| awaited_by(kernel, agent).transpose()).collect::<Result<Vec<_>>>()?;
+    gates.sort_by_key(|gate| gate.created_at);
+    Ok(gates)
+}
+
+/// The undecided gate that an agent waits at. Such an agent has nothing in flight.
+pub fn awaited_by(kernel: &Kernel, agent: &Agent) -> Result<Option<Rc<Gate>>> {
+    let Some(Phase::Asking { gate }) = agent.phase() else { return Ok(None) };
+    Ok(Some(get(kernel, gate)?).filter(|gate| gate.state == GateState::Pending))
+}
+
+/// Returns the new gate's id.
+pub fn open(kernel: &mut Kernel, agent: &Agent, request: Request) -> Result<String> {
+    let id = kernel.new_id();
+    index().append(&mut kernel.store, id.clone())?;
+    let Request { kind, summary, digest } = request;
+    let gate = Gate {
+        approval_id: id.clone(),
+        session: agent.session.clone(),
+        agent_id: agent.id.clone(),
+        agent_name: agent.name.clone(),
+        created_at: kernel.now,
+        kind,
+        summary,
+        digest,
+        state: GateState::Pending,
+        answer: None,
+    };
+    save(kernel, gate);
+    Ok(id)
+}
+
+pub fn decide(kernel: &mut Kernel, id: &str, state: GateState, answer: Option<&str>) -> Result<Rc<Gate>> {
+    let gate = get(kernel, id)?;
+    if gate.state != GateState::Pending {
+        refuse!(Conflict, "approval {id} is already {}; each is decided once", crate::api::view::word(gate.state));
+    }
+    Ok(save(kernel, Gate { state, answer: answer.map(String::from), ..Rc::unwrap_or_clone(gate) }))
+}
+
+pub fn withdraw(kernel: &mut Kernel, id: &str) -> Result<()> {
+    if get(kernel, id)?.state == GateState::Pending {
+        decide(kernel, id, GateState::Withdrawn, None)?;
+    }
+    Ok(())
+}
+
+fn save(kernel: &mut Kernel, gate: Gate) -> Rc<Gate> {
+    kernel.announce(json!({"type": "approval", "session": gate.session, "approval": gate}));
+    kernel.store.put(key(&gate.approval_id), gate)
+}

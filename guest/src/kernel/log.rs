@@ -1,0 +1,46 @@
+//! Append-only sequences: records, cycles, public messages and indexes.
+
+use super::store::{Row, Store};
+use crate::api::error::Result;
+use std::marker::PhantomData;
+use std::rc::Rc;
+
+/// The length is kept under the log's name, so that a lost tail shows as damage.
+pub struct Log<T> {
+    name: String,
+    entry: PhantomData<T>,
+}
+
+impl<T: Row> Log<T> {
+    pub fn new(kind: &str, owner: &str) -> Self {
+        Self { name: format!("{kind}/{owner}"), entry: PhantomData }
+    }
+
+    fn key(&self, index: u32) -> String {
+        format!("{}/{index:010}", self.name)
+    }
+
+    pub fn len(&self, store: &Store) -> Result<u32> {
+        Ok(*store.get_or_default(&self.name)?)
+    }
+
+    /// Returns the new entry's index, counted from 0.
+    pub fn append(&self, store: &mut Store, entry: T) -> Result<u32> {
+        let index = self.len(store)?;
+        store.put(self.key(index), entry);
+        store.put(self.name.clone(), index + 1);
+        Ok(index)
+    }
+
+    pub fn get(&self, store: &Store, index: u32) -> Result<Rc<T>> {
+        store.require(&self.key(index))
+    }
+
+    pub fn last(&self, store: &Store) -> Result<Option<Rc<T>>> {
+        self.len(store)?.checked_sub(1).map(|index| self.get(store, index)).transpose()
+    }
+
+    pub fn all(&self, store: &Store) -> Result<Vec<Rc<T>>> {
+        (0..self.len(store)?).map(|index| self.get(store, index)).collect()
+    }
+}

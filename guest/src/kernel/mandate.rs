@@ -1,0 +1,122 @@
+//! Mandates: one for each outside request, with the budget that all the work it starts shares.
+
+use super::Kernel;
+use crate::api::error::{Result, refuse};
+use crate::wit::model::Tokens;
+use crate::wit::types::{Caller, Usage};
+use serde::{Deserialize, Serialize};
+use std::rc::Rc;
+
+const DEFAULT_MAX_CALLS: u32 = 1000;
+/// The most output that one request may reserve, so that a large budget still admits many at once.
+const MAX_OUTPUT_TOKENS: u64 = 16_384;
+const MIN_OUTPUT_TOKENS: u64 = 16;
+
+/// What work may do. It passes from a request to everything that the request starts.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Authority {
+    pub mandate: String,
+    pub read_only: bool,
+    pub unattended: bool,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Mandate {
+    max_calls: u32,
+    max_tokens: Option<u64>,
+    calls: u32,
+    /// A call that reports no usage is charged all that it reserved.
+    charged_tokens: u64,
+    reserved_tokens: u64,
+    pub usage: Usage,
+}
+
+/// One model call's share of a budget, held until the call ends.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Reservation {
+    tokens: u64,
+    pub max_output_tokens: Option<u32>,
+}
+
+pub enum Admission {
+    Granted(Reservation),
+    /// Calls in flight hold the rest of the budget, and may give some back.
+    Later,
+    /// Holds the explanation.
+    Exhausted(String),
+}
+
+fn key(id: &str) -> String {
+    format!("mandate/{id}")
+}
+
+pub fn get(kernel: &Kernel, id: &str) -> Result<Rc<Mandate>> {
+    kernel.store.require(&key(id))
+}
+
+/// A new mandate with the caller's limits. `planned_calls` is what the request itself spells out,
+/// which the default limit must not cut short.
+pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result<Authority> {
+    if caller.max_calls == Some(0) || caller.max_tokens == Some(0) {
+        refuse!(InvalidInput, "a limit on calls or tokens must be 1 or more");
+    }
+    let id = kernel.new_id();
+    let mandate = Mandate {
+        max_calls: caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls),
+        max_tokens: caller.max_tokens,
+        calls: 0,
+        charged_tokens: 0,
+        reserved_tokens: 0,
+        usage: Usage::default(),
+    };
+    kernel.store.put(key(&id), mandate);
+    Ok(Authority { mandate: id, read_only: caller.read_only, unattended: caller.unattended })
+}
+
+/// Reserves one model call, of about `input_tokens`, with at most `room_tokens` of output.
+pub fn reserve(kernel: &mut Kernel, id: &str, input_tokens: u64, room_tokens: u64) -> Result<Admission> {
+    let mandate = get(kernel, id)?;
+    if mandate.calls >= mandate.max_calls {
+        return Ok(Admission::Exhausted(format!("the budget of {} model calls is spent", mandate.max_calls)));
+    }
+    let mut reservation = Reservation { tokens: 0, max_output_tokens: None };
+    if let Some(max_tokens) = mandate.max_tokens {
+        // The input is an estimate, and a hard limit must hold when it is low.
+        let input = input_tokens + input_tokens / 3;
+        let free = max_tokens.saturating_sub(mandate.charged_tokens).saturating_sub(mandate.reserved_tokens);
+        let wanted = room_tokens.clamp(MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS);
+        let output = free.saturating_sub(input).min(wanted);
+        if output < wanted && mandate.reserved_tokens > 0 {
+            return Ok(Admission::Later);
+        }
+        if output < MIN_OUTPUT_TOKENS {
+            let spent =
+                format!("the budget of {max_tokens} tokens has {free} left, and the next call needs over {input}");
+            return Ok(Admission::Exhausted(spent));
+        }
+        reservation = Reservation { tokens: input + output, max_output_tokens: Some(output as u32) };
+    }
+    kernel.store.update(&key(id), |mandate: &mut Mandate| {
+        mandate.calls += 1;
+        mandate.reserved_tokens += reservation.tokens;
+    })?;
+    Ok(Admission::Granted(reservation))
+}
+
+/// Ends a reservation with what the call really used, if that is known.
+pub fn settle(kernel: &mut Kernel, id: &str, reservation: Reservation, tokens: Option<Tokens>) -> Result<()> {
+    kernel.store.update(&key(id), |mandate: &mut Mandate| {
+        let charge = tokens.map_or(reservation.tokens, |tokens| tokens.total());
+        mandate.reserved_tokens -= reservation.tokens;
+        mandate.charged_tokens = mandate.charged_tokens.saturating_add(charge);
+        mandate.usage.add(&Usage::of_call(tokens));
+    })
+}
+
+impl Reservation {
+    /// For a request that the provider turned away unread: it costs a call, and no tokens.
+    pub fn refund(self, kernel: &mut Kernel, id: &str) -> Result<Self> {
+        kernel.store.update(&key(id), |mandate: &mut Mandate| mandate.reserved_tokens -= self.tokens)?;
+        Ok(Self { tokens: 0, ..self })
+    }
+}

@@ -1,0 +1,112 @@
+//! The primitives that every feature stands on. The kernel records facts; features judge them.
+
+pub mod agent;
+pub mod attachment;
+pub mod board;
+pub mod cycle;
+pub mod effect;
+pub mod fact;
+pub mod gate;
+pub mod lease;
+pub mod log;
+pub mod mandate;
+pub mod notice;
+pub mod record;
+pub mod run;
+pub mod specialist;
+pub mod store;
+pub mod text;
+pub mod tokens;
+
+use crate::Host;
+use crate::api::error::Result;
+use crate::wit::driver::Options;
+use crate::wit::storage::Scope;
+use fact::Fact;
+use std::rc::Rc;
+use store::Store;
+
+/// One transaction's worth of state: buffered writes, and what must wait for their commit.
+pub struct Kernel {
+    pub host: Rc<dyn Host>,
+    pub options: Options,
+    pub store: Store,
+    /// When this command or tick began.
+    pub now: u64,
+    /// The soonest time at which something is due.
+    wake_at: Option<u64>,
+    facts: Vec<Fact>,
+    outbox: Vec<effect::Order>,
+    changes: Vec<String>,
+}
+
+/// A time, and a place among the writes of that transaction.
+pub type Stamp = (u64, usize);
+
+/// What a committed transaction leaves for the engine to pass on.
+pub struct Committed {
+    pub changes: Vec<String>,
+    pub applied: Vec<effect::Applied>,
+}
+
+impl Kernel {
+    pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
+        let store = Store::open(host.clone(), Scope::Workspace)?;
+        let now = host.now_ms();
+        Ok(Self { host, options, store, now, wake_at: None, facts: vec![], outbox: vec![], changes: vec![] })
+    }
+
+    pub fn begin(&mut self) {
+        self.now = self.host.now_ms();
+        self.wake_at = None;
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        (self.now, self.store.savepoint())
+    }
+
+    pub fn new_id(&self) -> String {
+        uuid::Builder::from_random_bytes(self.host.random()).into_uuid().to_string()
+    }
+
+    /// Asks for a tick at `time` or sooner. Each tick must ask anew.
+    pub fn wake_by(&mut self, time: u64) {
+        self.wake_at = Some(self.wake_at.map_or(time, |soonest| soonest.min(time)));
+    }
+
+    pub fn wake_at(&self) -> Option<u64> {
+        self.wake_at
+    }
+
+    /// Tells viewers of a change, once it is committed.
+    pub fn announce(&mut self, change: serde_json::Value) {
+        self.changes.push(change.to_string());
+    }
+
+    pub fn note(&mut self, fact: Fact) {
+        self.facts.push(fact);
+    }
+
+    pub fn take_facts(&mut self) -> Vec<Fact> {
+        std::mem::take(&mut self.facts)
+    }
+
+    /// Runs `work`, and undoes all that it did if it fails.
+    pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let (savepoint, facts, outbox, changes) =
+            (self.store.savepoint(), self.facts.len(), self.outbox.len(), self.changes.len());
+        work(self).inspect_err(|_| {
+            self.store.roll_back(savepoint);
+            self.facts.truncate(facts);
+            self.outbox.truncate(outbox);
+            self.changes.truncate(changes);
+        })
+    }
+
+    /// Commits, and only then starts effects.
+    pub fn commit(&mut self) -> Result<Committed> {
+        let (outbox, changes) = (std::mem::take(&mut self.outbox), std::mem::take(&mut self.changes));
+        self.store.commit()?;
+        Ok(Committed { changes, applied: effect::carry_out(self.host.as_ref(), outbox) })
+    }
+}

@@ -1,0 +1,259 @@
+//! Runs: the one scheduler. A run is a graph of steps, each an input to an agent, with a
+//! concurrency limit and a deadline. Its feature writes the inputs and judges their outcomes.
+
+use super::agent::{self, Input};
+use super::cycle::{self, Cycle, Ending};
+use super::fact::Fact;
+use super::mandate::Authority;
+use super::{Kernel, lease};
+use crate::api::error::Result;
+use crate::wit::agent::{CycleCause, CycleSource};
+use crate::wit::team::{BatchState, PauseCause};
+use crate::wit::types::Usage;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::rc::Rc;
+
+/// The runs that are scheduling or still have a step in flight.
+const OPEN_KEY: &str = "open-runs";
+
+/// The graph is kept apart from the run's state, which is rewritten far more often.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Step {
+    pub agent: String,
+    /// The steps that must succeed first.
+    pub after: Vec<Range<u32>>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StepRef {
+    pub run: String,
+    pub index: u32,
+}
+
+/// What a run is for, so that each feature knows its own.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Subject {
+    Team(String),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Run {
+    pub id: String,
+    pub session: String,
+    pub subject: Subject,
+    pub authority: Authority,
+    pub concurrency: u32,
+    pub deadline_at: u64,
+    pub pause: Option<(PauseCause, String)>,
+    steps: Vec<StepState>,
+    pub in_flight: BTreeMap<u32, Rc<Issued>>,
+    pub usage: Usage,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+enum StepState {
+    #[serde(rename = "w")]
+    Waiting,
+    #[serde(rename = "i")]
+    Issued,
+    #[serde(rename = "s")]
+    Succeeded,
+    #[serde(rename = "f")]
+    Failed,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Issued {
+    pub agent: String,
+    pub request_id: String,
+}
+
+pub struct Plan {
+    pub session: String,
+    pub subject: Subject,
+    pub authority: Authority,
+    pub concurrency: u32,
+    pub deadline_at: u64,
+    pub steps: Vec<Step>,
+}
+
+impl Run {
+    pub fn state(&self) -> BatchState {
+        if self.pause.is_some() {
+            BatchState::Paused
+        } else if self.steps.iter().all(|step| *step == StepState::Succeeded) {
+            BatchState::Finished
+        } else {
+            BatchState::Running
+        }
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.state() == BatchState::Running
+    }
+
+    /// Nothing more will happen in it.
+    pub fn is_settled(&self) -> bool {
+        self.in_flight.is_empty() && !self.is_running()
+    }
+
+    pub fn issued(&self) -> u32 {
+        self.steps.iter().filter(|step| **step != StepState::Waiting).count() as u32
+    }
+
+    pub fn succeeded(&self) -> u32 {
+        self.steps.iter().filter(|step| **step == StepState::Succeeded).count() as u32
+    }
+}
+
+fn key(id: &str) -> String {
+    format!("run/{id}")
+}
+
+fn graph_key(id: &str) -> String {
+    format!("graph/{id}")
+}
+
+pub fn get(kernel: &Kernel, id: &str) -> Result<Rc<Run>> {
+    kernel.store.require(&key(id))
+}
+
+pub fn open(kernel: &Kernel) -> Result<Vec<Rc<Run>>> {
+    kernel.store.get_or_default::<BTreeSet<String>>(OPEN_KEY)?.iter().map(|id| get(kernel, id)).collect()
+}
+
+/// Stores a run and reserves its agents. Returns its id.
+pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
+    let Plan { session, subject, authority, concurrency, deadline_at, steps: graph } = plan;
+    let id = kernel.new_id();
+    for agent_id in graph.iter().map(|step| step.agent.as_str()).collect::<BTreeSet<_>>() {
+        lease::take(kernel, agent_id, &id)?;
+    }
+    let run = Run {
+        id: id.clone(),
+        session,
+        subject,
+        authority,
+        concurrency,
+        deadline_at,
+        pause: None,
+        steps: vec![StepState::Waiting; graph.len()],
+        in_flight: BTreeMap::new(),
+        usage: Usage::default(),
+    };
+    kernel.store.put(key(&id), run);
+    kernel.store.put(graph_key(&id), graph);
+    kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.insert(id.clone()))?;
+    Ok(id)
+}
+
+/// Issues every step that is ready and has a slot, in order, with the input that `write` gives it.
+pub fn schedule(kernel: &mut Kernel, id: &str, write: impl Fn(&mut Kernel, StepRef) -> Result<Input>) -> Result<()> {
+    let run = get(kernel, id)?;
+    if !run.is_running() {
+        return Ok(());
+    }
+    let graph = kernel.store.require::<Vec<Step>>(&graph_key(id))?;
+    let succeeded = |index: u32| run.steps[index as usize] == StepState::Succeeded;
+    let ready = graph.iter().zip(0u32..).filter(|(step, index)| {
+        run.steps[*index as usize] == StepState::Waiting
+            && step.after.iter().all(|steps| steps.clone().rev().all(succeeded))
+    });
+    for (step, index) in ready.take(run.concurrency as usize - run.in_flight.len()) {
+        let agent = agent::get(kernel, &step.agent)?;
+        if !agent.is_live() || agent.has_work() {
+            let reason = format!("{} was not free when its turn came", agent.name);
+            return pause(kernel, id, PauseCause::MemberUnavailable, reason);
+        }
+        let input = write(kernel, StepRef { run: id.into(), index })?;
+        let issued = Issued { agent: agent.id.clone(), request_id: input.request_id.clone() };
+        agent::enqueue(kernel, &agent.id, input)?;
+        kernel.store.update(&key(id), |run: &mut Run| {
+            run.steps[index as usize] = StepState::Issued;
+            run.in_flight.insert(index, Rc::new(issued));
+        })?;
+    }
+    Ok(())
+}
+
+/// Records how a step's cycle was judged. `Err` pauses the run, with that cause and reason.
+pub fn settle(
+    kernel: &mut Kernel,
+    step: &StepRef,
+    cycle: &Cycle,
+    verdict: Result<(), (PauseCause, String)>,
+) -> Result<()> {
+    let halted = match &verdict {
+        Ok(()) => false,
+        Err((cause, reason)) => halt(kernel, &step.run, *cause, reason.clone())?,
+    };
+    kernel.store.update(&key(&step.run), |run: &mut Run| {
+        run.steps[step.index as usize] = if verdict.is_ok() { StepState::Succeeded } else { StepState::Failed };
+        run.in_flight.remove(&step.index);
+        run.usage.add(&cycle.usage);
+    })?;
+    let run = get(kernel, &step.run)?;
+    if halted || run.is_settled() {
+        note_halt(kernel, run)?;
+    }
+    Ok(())
+}
+
+/// Stops scheduling and withdraws what has not begun. Steps under way go on. Safe to repeat.
+pub fn pause(kernel: &mut Kernel, id: &str, cause: PauseCause, reason: String) -> Result<()> {
+    if halt(kernel, id, cause, reason)? {
+        note_halt(kernel, get(kernel, id)?)?;
+    }
+    Ok(())
+}
+
+/// Says whether the run was running.
+fn halt(kernel: &mut Kernel, id: &str, cause: PauseCause, reason: String) -> Result<bool> {
+    let run = get(kernel, id)?;
+    if !run.is_running() {
+        return Ok(false);
+    }
+    let ending = Ending::new(CycleCause::Withdrawn, format!("its batch paused before it began: {reason}"));
+    kernel.store.update(&key(id), |run: &mut Run| run.pause = Some((cause, reason)))?;
+    for issued in run.in_flight.values() {
+        agent::withdraw(kernel, &issued.agent, &ending, |input| input.request_id == issued.request_id)?;
+    }
+    Ok(true)
+}
+
+fn note_halt(kernel: &mut Kernel, run: Rc<Run>) -> Result<()> {
+    if run.is_settled() {
+        kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.remove(&run.id))?;
+    }
+    kernel.note(Fact::RunHalted { run });
+    Ok(())
+}
+
+/// Pauses a run and cancels its steps under way, except those that a person has taken over.
+pub fn abort(kernel: &mut Kernel, id: &str, cause: PauseCause, reason: &str) -> Result<()> {
+    pause(kernel, id, cause, reason.into())?;
+    let ending =
+        Ending::new(if cause == PauseCause::Deadline { CycleCause::Deadline } else { CycleCause::Stopped }, reason);
+    for issued in get(kernel, id)?.in_flight.values() {
+        let agent = agent::get(kernel, &issued.agent)?;
+        let is_ours = |cycle: &Cycle| cycle.source == CycleSource::Parent && cycle.request_ids[0] == issued.request_id;
+        if agent.running_cycle().is_some_and(is_ours) && !agent.inbox.iter().any(Input::is_human_steer) {
+            cycle::end(kernel, &agent.id, &ending)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn enforce_deadlines(kernel: &mut Kernel) -> Result<()> {
+    for run in open(kernel)? {
+        if kernel.now < run.deadline_at {
+            kernel.wake_by(run.deadline_at);
+        } else {
+            abort(kernel, &run.id, PauseCause::Deadline, "the batch's deadline passed")?;
+        }
+    }
+    Ok(())
+}

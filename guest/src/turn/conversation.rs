@@ -1,0 +1,214 @@
+//! An agent's records as a model request. It is kept between steps and only extended, so that a
+//! step costs what it adds, and earlier messages stay byte for byte the same.
+
+use super::Prelude;
+use crate::api::error::{Result, refuse};
+use crate::kernel::agent::{Agent, Context};
+use crate::kernel::record::{self, Event, Piece, Said};
+use crate::kernel::store::Store;
+use crate::kernel::tokens::{WEIGHT_PER_TOKEN, weight};
+use crate::wit::model::{Message, Part, Reasoning, Request, Speaker, ToolCall, ToolResult};
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+
+const IMAGE_WEIGHT: usize = 1600 * WEIGHT_PER_TOKEN;
+/// The framing that a provider adds around each part.
+const PART_WEIGHT: usize = 8 * WEIGHT_PER_TOKEN;
+
+/// By agent id. Only a cache: any entry can be rebuilt from the records.
+pub type Conversations = HashMap<String, Conversation>;
+
+pub struct Conversation {
+    pub request: Rc<Request>,
+    pub context: Context,
+    /// One for each message.
+    pub marks: Vec<Mark>,
+    next_record: u32,
+    weight: usize,
+    /// The tokens that the provider last counted, and our weight at that point.
+    measured: Option<(u64, usize)>,
+    /// Further input belongs to the same step as the last message, and joins it.
+    input_is_open: bool,
+    unanswered_calls: VecDeque<String>,
+    used_call_ids: HashSet<String>,
+    /// Images from tools. Few providers take them in a result, so they follow the last one.
+    held_images: Vec<Part>,
+}
+
+pub struct Mark {
+    /// The record that the conversation could begin at, to begin with this message.
+    pub can_begin_at: Option<u32>,
+    pub weight: usize,
+}
+
+impl Conversation {
+    pub fn new(store: &Store, agent: &Agent, prelude: &Prelude) -> Result<Self> {
+        let request = Request {
+            route: agent.config.route.clone(),
+            agent_id: Some(agent.id.clone()),
+            system: prelude.system.clone(),
+            messages: vec![],
+            tools: prelude.tools.clone(),
+            thinking: None,
+            max_output_tokens: None,
+        };
+        let tools =
+            prelude.tools.iter().map(|tool| weight(&tool.description) + weight(&tool.parameters) + 3 * PART_WEIGHT);
+        let mut conversation = Self {
+            request: Rc::new(request),
+            context: agent.context.clone(),
+            marks: vec![],
+            next_record: 0,
+            weight: weight(&prelude.system) + tools.sum::<usize>(),
+            measured: None,
+            input_is_open: false,
+            unanswered_calls: VecDeque::new(),
+            used_call_ids: HashSet::new(),
+            held_images: vec![],
+        };
+        if let Some(seq) = agent.context.compaction {
+            let record = record::log(&agent.id).get(store, seq)?;
+            let Event::Compaction { summary, keep_from } = &record.event else {
+                refuse!(StoreDamaged, "record {seq} of {} should be a compaction", agent.name);
+            };
+            conversation.push(Speaker::User, vec![Part::Text(summary.read(store)?.into_owned())], None);
+            conversation.next_record = *keep_from;
+        }
+        Ok(conversation)
+    }
+
+    /// Takes in the records added since the last call.
+    pub fn catch_up(&mut self, store: &Store, agent_id: &str) -> Result<()> {
+        let log = record::log(agent_id);
+        for seq in self.next_record..log.len(store)? {
+            self.take_in(store, seq, &log.get(store, seq)?.event)?;
+            self.next_record = seq + 1;
+        }
+        Ok(())
+    }
+
+    pub fn next_record(&self) -> u32 {
+        self.next_record
+    }
+
+    /// The size of the request: the provider's last count plus what came since, or our own estimate
+    /// if that is higher, since some servers count only what they kept.
+    pub fn estimated_tokens(&self) -> u64 {
+        let (counted, weight_then) = self.measured.unwrap_or_default();
+        let tokens = |weight: usize| (weight / WEIGHT_PER_TOKEN) as u64;
+        tokens(self.weight).max(counted.saturating_add(tokens(self.weight - weight_then)))
+    }
+
+    fn take_in(&mut self, store: &Store, seq: u32, event: &Event) -> Result<()> {
+        match event {
+            Event::Input { pieces, .. } => {
+                let mut parts = vec![];
+                for piece in pieces {
+                    parts.push(Part::Text(piece.render(store)?));
+                    parts.extend(picture(store, piece)?);
+                }
+                if self.input_is_open {
+                    self.extend_last(parts);
+                } else {
+                    self.push(Speaker::User, parts, Some(seq));
+                }
+                self.input_is_open = true;
+            }
+            Event::Assistant { said, tokens, cut: false } => {
+                self.input_is_open = false;
+                self.take_in_assistant(store, seq, said)?;
+                if seq >= self.context.since {
+                    self.measured = tokens.map(|tokens| (tokens, self.weight)).or(self.measured);
+                }
+            }
+            Event::ToolResult { name, pieces, failed, .. } => self.take_in_result(store, name, pieces, *failed)?,
+            Event::TurnStart { .. } => self.input_is_open = false,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn take_in_assistant(&mut self, store: &Store, seq: u32, said: &[Said]) -> Result<()> {
+        let keeps_reasoning = seq >= self.context.since;
+        let mut parts = vec![];
+        for (index, part) in said.iter().enumerate() {
+            parts.push(match part {
+                Said::Text(text) => Part::Text(text.read(store)?.into_owned()),
+                Said::Reasoning { .. } if !keeps_reasoning => continue,
+                Said::Reasoning { text, opaque } => {
+                    Part::Reasoning(Reasoning { text: text.clone(), opaque: opaque.clone() })
+                }
+                Said::Call { id, name, arguments, opaque } => {
+                    let is_usable = !id.is_empty() && self.used_call_ids.insert(id.clone());
+                    let id = if is_usable { id.clone() } else { format!("pbot_{seq}_{index}") };
+                    self.unanswered_calls.push_back(id.clone());
+                    // A provider that is sent broken arguments back refuses every later request.
+                    let is_object = serde_json::from_str::<HashMap<String, serde::de::IgnoredAny>>(arguments).is_ok();
+                    let arguments = if is_object { arguments.clone() } else { "{}".into() };
+                    let opaque = opaque.clone().filter(|_| keeps_reasoning);
+                    Part::ToolCall(ToolCall { id, name: name.clone(), arguments, opaque })
+                }
+            });
+        }
+        let says_something = |part: &Part| match part {
+            Part::Text(text) => !text.trim().is_empty(),
+            other => matches!(other, Part::ToolCall(_)),
+        };
+        if parts.iter().any(says_something) {
+            self.push(Speaker::Assistant, parts, Some(seq));
+        }
+        Ok(())
+    }
+
+    fn take_in_result(&mut self, store: &Store, name: &str, pieces: &[Piece], failed: bool) -> Result<()> {
+        let Some(call_id) = self.unanswered_calls.pop_front() else { return Ok(()) };
+        let text = record::render_pieces(store, pieces)?;
+        let result = vec![Part::ToolResult(ToolResult { call_id, name: name.into(), text, failed })];
+        if self.request.messages.last().is_some_and(|message| message.speaker == Speaker::Tool) {
+            self.extend_last(result);
+        } else {
+            self.push(Speaker::Tool, result, None);
+        }
+        for piece in pieces {
+            if let Some(image) = picture(store, piece)? {
+                self.held_images.extend([Part::Text(piece.render(store)?), image]);
+            }
+        }
+        if self.unanswered_calls.is_empty() && !self.held_images.is_empty() {
+            let images = std::mem::take(&mut self.held_images);
+            self.push(Speaker::User, images, None);
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, speaker: Speaker, parts: Vec<Part>, can_begin_at: Option<u32>) {
+        Rc::make_mut(&mut self.request).messages.push(Message { speaker, parts: vec![] });
+        self.marks.push(Mark { can_begin_at, weight: 0 });
+        self.extend_last(parts);
+    }
+
+    fn extend_last(&mut self, parts: Vec<Part>) {
+        let added: usize = parts.iter().map(part_weight).sum();
+        if let Some((message, mark)) = Rc::make_mut(&mut self.request).messages.last_mut().zip(self.marks.last_mut()) {
+            message.parts.extend(parts);
+            mark.weight += added;
+            self.weight += added;
+        }
+    }
+}
+
+fn picture(store: &Store, piece: &Piece) -> Result<Option<Part>> {
+    let Piece::Attachment(attachment) = piece else { return Ok(None) };
+    Ok(attachment.picture(store)?.map(Part::Image))
+}
+
+fn part_weight(part: &Part) -> usize {
+    PART_WEIGHT
+        + match part {
+            Part::Text(text) => weight(text),
+            Part::Image(_) => IMAGE_WEIGHT,
+            Part::Reasoning(reasoning) => weight(&reasoning.text),
+            Part::ToolCall(call) => weight(&call.name) + weight(&call.arguments) + 2 * PART_WEIGHT,
+            Part::ToolResult(result) => weight(&result.text) + PART_WEIGHT,
+        }
+}
