@@ -4,6 +4,7 @@ pub mod models;
 mod runtime;
 mod secrets;
 pub mod settings;
+pub mod tools;
 pub mod wit;
 
 pub use capabilities::{Filesystem, Model, Storage, Tools};

@@ -1,6 +1,7 @@
 //! The user's settings. They come from the user's config folder and environment, never from a workspace.
 
 use crate::models::{Api, BUILT_IN, Provider, ProviderTable, SCRIPT, parse_base_url};
+use crate::tools::{McpServer, ShellSettings};
 use crate::wit::types::Route;
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
@@ -33,6 +34,10 @@ pub struct Settings {
     pub limits: Limits,
     /// Bounds on the component itself.
     pub component: ComponentSettings,
+    /// What the `bash` tool may do.
+    pub shell: ShellSettings,
+    /// MCP servers, by name.
+    pub mcp: BTreeMap<String, McpServer>,
     /// The folder of the file, against which its relative paths are resolved.
     #[serde(skip)]
     folder: PathBuf,
@@ -107,7 +112,7 @@ fn chosen_path() -> Option<PathBuf> {
     Some(if path.is_dir() { path.join(FILE_NAME) } else { path })
 }
 
-fn process_environment(name: &str) -> Option<String> {
+pub(crate) fn process_environment(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
@@ -272,7 +277,7 @@ fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>
     parse_base_url(&text).map(|_| Some(text)).map_err(D::Error::custom)
 }
 
-fn variable_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+pub(crate) fn variable_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let name = String::deserialize(deserializer)?;
     if name.is_empty() || !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_') {
         return Err(D::Error::custom("must be the name of an environment variable, such as MY_KEY, not its value"));

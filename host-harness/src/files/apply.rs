@@ -1,7 +1,7 @@
 //! Changing files: every change is checked, and only then is any made.
 
 use super::Guard;
-use super::open::{absolute, fs_error, hidden, is_missing, open_exact};
+use super::open::{READ, absolute, fs_error, hidden, is_missing, open_exact};
 use crate::wit::filesystem::{Change, Expected, FsError, Grant, Zone};
 use rustix::fs::{Access, AtFlags, Mode, OFlags, RenameFlags};
 use rustix::io::Errno;
@@ -133,7 +133,7 @@ fn check_access(path: &Path, needed: &Path) -> Result<(), FsError> {
 }
 
 fn sha256(path: &Path) -> io::Result<String> {
-    let mut reader = BufReader::with_capacity(64 << 10, open_exact(path, OFlags::RDONLY)?);
+    let mut reader = BufReader::with_capacity(64 << 10, open_exact(path, READ)?);
     let mut hasher = Sha256::new();
     while let piece @ [_, ..] = reader.fill_buf()? {
         hasher.update(piece);
@@ -152,7 +152,7 @@ fn make(change: &Change, old: Option<&Metadata>) -> io::Result<()> {
             match target.take(&source.folder, source.name, false) {
                 Ok(()) => source.folder.sync_all(),
                 Err(error) if error.kind() == ErrorKind::CrossesDevices => {
-                    target.fill(open_exact(Path::new(&moved.source), OFlags::RDONLY)?, old, false)?;
+                    target.fill(open_exact(Path::new(&moved.source), READ)?, old, false)?;
                     source.remove()
                 }
                 Err(error) => Err(error),

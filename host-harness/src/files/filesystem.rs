@@ -1,10 +1,10 @@
 //! The `filesystem` import over the real disk.
 
 use super::Guard;
-use super::open::{absolute, fs_error, hidden, is_missing, met_link, open_exact};
+use super::open::{READ, absolute, fs_error, hidden, is_missing, met_link, open_exact};
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FileKind, FsError, Grant, Metadata, Resolved, Zone};
 use crate::{Filesystem, Secrets};
-use rustix::fs::{AtFlags, Dir, FileType, OFlags, Stat};
+use rustix::fs::{AtFlags, Dir, FileType, Stat};
 use std::borrow::Cow;
 use std::ffi::CString;
 use std::fs::File;
@@ -37,13 +37,13 @@ impl GuardedFilesystem {
     fn open(&self, path: &Path) -> Result<(PathBuf, File), FsError> {
         let plain: PathBuf = path.components().collect();
         if !plain.components().any(|part| part == Component::ParentDir) && self.guard.zone(&plain) != Zone::Hidden {
-            match open_exact(&plain, OFlags::RDONLY) {
+            match open_exact(&plain, READ) {
                 Err(error) if met_link(&error) => {}
                 opened => return Ok((plain, opened.map_err(|error| fs_error(path, error))?)),
             }
         }
         let resolved = self.visible(path)?;
-        let file = open_exact(&resolved, OFlags::RDONLY).map_err(|error| fs_error(path, error))?;
+        let file = open_exact(&resolved, READ).map_err(|error| fs_error(path, error))?;
         Ok((resolved, file))
     }
 

@@ -19,10 +19,23 @@ pub(crate) struct Place {
     pub is_folder: bool,
 }
 
+impl Place {
+    /// A place's own name and its target, which differ if it is a link.
+    pub fn both(path: &Path, is_folder: bool) -> [Self; 2] {
+        let own = match (path.parent(), path.file_name()) {
+            (Some(parent), Some(name)) => real(&Path::new(".").join(parent)).join(name),
+            _ => real(path),
+        };
+        let target = if own.is_symlink() { real(&own) } else { own.clone() };
+        [own, target].map(|path| Self { path, is_folder })
+    }
+}
+
 /// The places that the file tools and the shell must keep out of, or must not change.
 pub struct Guard {
     root: PathBuf,
     hidden: Vec<Place>,
+    read_only: Vec<Place>,
     folded_hidden: Vec<String>,
     folded_read_only: Vec<String>,
 }
@@ -59,26 +72,35 @@ impl Guard {
                 named.push((path, name.ends_with('/')));
             }
         }
-        let mut hidden: Vec<Place> = named
-            .iter()
-            .flat_map(|(path, is_folder)| both_names(path).map(|path| Place { path, is_folder: *is_folder }))
-            .collect();
+        let mut hidden: Vec<Place> = named.iter().flat_map(|(path, is_folder)| Place::both(path, *is_folder)).collect();
         hidden.sort();
         hidden.dedup_by(|a, b| a.path == b.path);
 
         let hidden_paths = hidden.iter().map(|place| place.path.as_path()).chain(SYSTEM.map(Path::new));
-        let controls = git_folders(&root).into_iter().flat_map(|git| GIT_CONTROLS.map(|name| git.join(name)));
+        let controls = git_folders(&root).into_iter().flat_map(|git| git_controls(&git));
+        let read_only: Vec<Place> = controls.collect();
         Self {
             folded_hidden: hidden_paths.map(fold).collect(),
-            folded_read_only: controls.flat_map(|path| both_names(&path)).map(|path| fold(&path)).collect(),
+            folded_read_only: read_only.iter().map(|place| fold(&place.path)).collect(),
             root,
             hidden,
+            read_only,
         }
     }
 
     /// The workspace root, with no link left in it.
     pub fn root(&self) -> &Path {
         &self.root
+    }
+
+    /// The hidden places that are known by their path, not just by their name.
+    pub(crate) fn hidden(&self) -> &[Place] {
+        &self.hidden
+    }
+
+    /// The hooks and settings of the workspace's own repository, wherever they really are.
+    pub(crate) fn read_only(&self) -> &[Place] {
+        &self.read_only
     }
 
     /// The zone of a path that holds no link, `.` or `..`.
@@ -152,14 +174,10 @@ pub(crate) fn real(path: &Path) -> PathBuf {
     resolved.unwrap_or_else(|_| path.to_owned())
 }
 
-/// A place's own name and its target, which differ if it is a link.
-pub(crate) fn both_names(path: &Path) -> [PathBuf; 2] {
-    let own = match (path.parent(), path.file_name()) {
-        (Some(parent), Some(name)) => real(&Path::new(".").join(parent)).join(name),
-        _ => real(path),
-    };
-    let target = if own.is_symlink() { real(&own) } else { own.clone() };
-    [own, target]
+/// What makes git run programs in one git folder, with the scripts that its hooks link to.
+pub(crate) fn git_controls(git: &Path) -> Vec<Place> {
+    let own = GIT_CONTROLS.into_iter().flat_map(|name| Place::both(&git.join(name), name == "hooks"));
+    own.chain(linked_files(&git.join("hooks")).flat_map(|hook| Place::both(&hook, false))).collect()
 }
 
 /// The links to files directly in a folder, as dotfile managers make them.

@@ -4,9 +4,12 @@ mod apply;
 mod filesystem;
 mod guard;
 mod open;
-mod places;
+pub(crate) mod places;
 #[cfg(test)]
 pub(crate) mod tests;
 
 pub use filesystem::GuardedFilesystem;
 pub use guard::Guard;
+pub(crate) use guard::real;
+#[cfg(target_os = "linux")]
+pub(crate) use {guard::Place, guard::git_controls, open::open_exact};

@@ -7,9 +7,12 @@ use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
-/// Opens for reading, without waiting on a FIFO. Fails with `ELOOP` if any part of `path` is a link.
-pub(super) fn open_exact(path: &Path, flags: OFlags) -> io::Result<File> {
-    let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOCTTY;
+/// For reading, without waiting on a FIFO.
+pub(super) const READ: OFlags = OFlags::NONBLOCK.union(OFlags::NOCTTY);
+
+/// Fails with `ELOOP` if any part of `path` is a link.
+pub(crate) fn open_exact(path: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::CLOEXEC;
     #[cfg(target_os = "linux")]
     match rustix::fs::openat2(rustix::fs::CWD, path, flags, Mode::empty(), rustix::fs::ResolveFlags::NO_SYMLINKS) {
         // Older kernels and container filters do not have this call.

@@ -55,6 +55,7 @@ pub(super) const CREDENTIALS: &[&str] = &[
     ".codex/auth.json",
     ".gemini/oauth_creds.json",
     ".pi/agent/auth.json",
+    ".dsh/.env",
     ".dsh/.credentials.yaml",
     ".config/github-copilot/",
     ".local/share/opencode/auth.json",

@@ -1,0 +1,58 @@
+//! The operating system's sandbox around a shell command.
+
+#[cfg(target_os = "linux")]
+mod bubblewrap;
+#[cfg(target_os = "linux")]
+mod mounts;
+#[cfg(target_os = "linux")]
+mod pins;
+#[cfg(any(not(target_os = "linux"), test))]
+pub(super) mod seatbelt;
+#[cfg(target_os = "linux")]
+mod seccomp;
+#[cfg(target_os = "linux")]
+mod survey;
+
+#[cfg(not(target_os = "linux"))]
+pub(super) use seatbelt::{Pins, Sandbox};
+#[cfg(target_os = "linux")]
+pub(super) use {bubblewrap::Sandbox, pins::Pins};
+
+use crate::files::Guard;
+use anyhow::{Result, ensure};
+use std::path::Path;
+use std::process::Command;
+
+/// What one command may do. No path holds a link.
+pub(super) struct Policy<'a> {
+    pub guard: &'a Guard,
+    pub cwd: &'a Path,
+    /// Always writable.
+    pub temp: &'a Path,
+    /// Always readable, and never writable.
+    pub venv: Option<&'a Path>,
+    pub read_only: bool,
+    pub network: bool,
+}
+
+/// A program that awaits its arguments, and what must stay in place while it runs.
+pub(super) struct Launch {
+    pub command: Command,
+    pub pins: Pins,
+}
+
+impl Launch {
+    pub fn plain(program: &Path, cwd: &Path) -> Self {
+        let mut command = Command::new(program);
+        command.current_dir(cwd);
+        Self { command, pins: Pins::default() }
+    }
+}
+
+/// Runs an empty script under a sandbox's command line.
+fn try_out(mut sandbox: Command) -> Result<()> {
+    let output = sandbox.args(["/bin/sh", "-c", ":"]).env_clear().output()?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{} failed: {}", sandbox.get_program().display(), complaint.trim());
+    Ok(())
+}
