@@ -21,10 +21,10 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Connection pools, by whether they use TLS and whether they go to this machine. Each is built on first use.
 #[derive(Default)]
-pub(super) struct Clients([[OnceLock<reqwest::Client>; 2]; 2]);
+pub(crate) struct Clients([[OnceLock<reqwest::Client>; 2]; 2]);
 
 impl Clients {
-    fn get(&self, url: &Url) -> Result<reqwest::Client, Failure> {
+    pub fn get(&self, url: &Url) -> Result<reqwest::Client, Failure> {
         let secure = url.scheme() == "https";
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
         let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());

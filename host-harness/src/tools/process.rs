@@ -32,7 +32,7 @@ pub(super) struct ProcessTree {
 
 impl ProcessTree {
     pub fn spawn(mut command: Command, ending: Ending) -> io::Result<Self> {
-        let (watched, mut lifeline) = io::pipe()?;
+        let (watched, lifeline) = io::pipe()?;
         let watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG, "pbot-watchdog", if ending == Ending::Gently { "TERM" } else { "KILL" }])
             .env_clear()
@@ -43,13 +43,13 @@ impl ProcessTree {
             .stdout(Stdio::null())
             .stderr(Stdio::null())
             .spawn()?;
-        // SAFETY: `setsid` is one system call, and neither allocates nor locks.
-        unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) };
-        let child = command.spawn()?;
+        // The child reports itself, so that there is no moment at which it runs unwatched.
+        let mut report = lifeline.try_clone()?;
+        let enter_session = move || writeln!(report, "{}", rustix::process::setsid()?.as_raw_nonzero());
+        // SAFETY: the closure makes only system calls, and neither allocates nor locks.
+        let child = unsafe { command.pre_exec(enter_session) }.spawn()?;
         let group = child.id().and_then(|id| Pid::from_raw(id.cast_signed()));
-        let told = group.map_or(Ok(()), |group| writeln!(lifeline, "{}", group.as_raw_nonzero()));
-        let tree = Self { child, group, ending, watchdog, _lifeline: lifeline };
-        told.map(|()| tree)
+        Ok(Self { child, group, ending, watchdog, _lifeline: lifeline })
     }
 }
 

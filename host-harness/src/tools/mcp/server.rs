@@ -2,6 +2,7 @@
 
 use super::settings::{McpServer, variable};
 use crate::Secrets;
+use crate::models::Clients;
 use crate::tools::capture::Capture;
 use crate::tools::environment;
 use crate::tools::process::{Ending, ProcessTree};
@@ -132,15 +133,14 @@ impl Server {
     }
 
     async fn dial(&self, url: &str) -> Result<Connection> {
-        let scheme = reqwest::Url::parse(url).map(|url| url.scheme().to_owned());
-        anyhow::ensure!(matches!(scheme.as_deref(), Ok("http" | "https")), "`url` must be an http or https address");
-        // This fails only if a provider is already installed.
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        let address = reqwest::Url::parse(url).ok().filter(|address| ["http", "https"].contains(&address.scheme()));
+        let address = address.context("`url` must be an http or https address")?;
+        let http = Clients::default().get(&address).map_err(|failure| anyhow!(failure.message))?;
         let mut config = StreamableHttpClientTransportConfig::with_uri(url);
         config.auth_header = self.settings.bearer_token()?;
         // That recovery would send a call a second time.
         config.reinit_on_expired_session = false;
-        let transport = StreamableHttpClientTransport::with_client(reqwest::Client::builder().build()?, config);
+        let transport = StreamableHttpClientTransport::with_client(http, config);
         Ok(Connection { service: client().serve(transport).await.map_err(|error| anyhow!("{error}"))?, process: None })
     }
 }

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use rustix::fs::OFlags;
 use rustix::io::{FdFlags, fcntl_setfd};
 use std::io::Write;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -76,8 +76,24 @@ impl Sandbox {
             command.arg("--remount-ro").arg(path);
         }
         command.arg("--chdir").arg(cwd).arg("--").args(INIT).current_dir("/");
-        // SAFETY: `fcntl` is one system call, and neither allocates nor locks.
-        unsafe { command.pre_exec(move || Ok(passed.iter().try_for_each(|fd| fcntl_setfd(fd, FdFlags::empty()))?)) };
+        let inherited = open_descriptors()?;
+        let hand_over = move || {
+            // What pbot's own parent left open, such as a socket, would be a way out. A closed number is harmless.
+            for &number in &inherited {
+                // SAFETY: this only sets a flag of the child's own descriptor.
+                unsafe { libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) };
+            }
+            Ok(passed.iter().try_for_each(|descriptor| fcntl_setfd(descriptor, FdFlags::empty()))?)
+        };
+        // SAFETY: the closure makes only system calls, and neither allocates nor locks.
+        unsafe { command.pre_exec(hand_over) };
         Ok(command)
     }
+}
+
+/// All but the three standard ones.
+fn open_descriptors() -> std::io::Result<Vec<RawFd>> {
+    let numbers =
+        std::fs::read_dir("/proc/self/fd")?.flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Ok(numbers.filter(|&number| number > 2).collect())
 }

@@ -128,7 +128,7 @@ async fn a_server_gets_only_its_own_secrets_and_they_are_masked() {
 #[tokio::test]
 async fn an_http_server_gets_its_token_and_a_lost_session_is_replaced() {
     if std::env::var(RERUN).is_err() {
-        return assert_passes(rerun("").env("TEST_TOKEN", TOKEN).env("NO_PROXY", "127.0.0.1"));
+        return assert_passes(rerun("").env("TEST_TOKEN", TOKEN));
     }
     let site = Site::new();
     let mut server = tokio::process::Command::new("python3");

@@ -192,6 +192,16 @@ async fn a_process_that_leaves_its_session_still_ends() {
     pulse.ended().await;
 }
 
+#[tokio::test]
+async fn a_command_holds_no_descriptor_from_outside_and_no_capability() {
+    let site = Site::new();
+    let bench = Bench::new(&site, "work").await;
+    let inheritable = std::fs::File::open(site.path("home/.netrc")).unwrap();
+    rustix::io::fcntl_setfd(&inheritable, rustix::io::FdFlags::empty()).unwrap();
+    assert_eq!(bench.bash("echo $(ls /proc/1/fd)").await.text, "0 1 2\n[exit status 0]");
+    assert_says(&bench.bash("cat /proc/self/status").await, false, "CapEff:\t0000000000000000");
+}
+
 #[test]
 fn a_bubblewrap_in_the_workspace_is_never_used() {
     if let Ok(root) = std::env::var(RERUN) {
