@@ -29,7 +29,7 @@ pub trait Model: Send + Sync {
 }
 
 /// The user's files. Called on the engine's own thread, so it may block briefly.
-pub trait Filesystem: Send {
+pub trait Filesystem: Send + Sync {
     /// Follows links as far as the path exists, and says which zone the result is in.
     fn resolve(&self, path: &str) -> Result<Resolved, FsError>;
     /// Describes a path without following a link in its last place.

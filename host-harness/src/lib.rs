@@ -1,12 +1,26 @@
+//! The reference host for the pbot engine: wasmtime, and ready-made models, files, tools and storage.
+//!
+//! Every rule lives in the component. A program lends it [`Storage`], a [`Model`] and a
+//! [`Filesystem`], its own or the ones here, and sends it commands:
+//!
+//! ```no_run
+#![doc = include_str!("../../examples/embed.rs")]
+//! ```
+
+#![warn(missing_docs)]
+
 mod capabilities;
+pub mod catalog;
 pub mod files;
 pub mod models;
 mod runtime;
 mod secrets;
 pub mod settings;
+mod sqlite;
 pub mod tools;
 pub mod wit;
 
 pub use capabilities::{Filesystem, Model, Storage, Tools};
-pub use runtime::{Deltas, Event};
+pub use runtime::{Caps, Component, Deltas, Event, Host, Lent, Setup, Wasm};
 pub use secrets::Secrets;
+pub use sqlite::SqliteStorage;

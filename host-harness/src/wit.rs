@@ -5,10 +5,11 @@ mod generated {
     wasmtime::component::bindgen!({
         path: "../wit",
         world: "engine",
+        imports: { default: trappable },
         additional_derives: [PartialEq, serde::Serialize, serde::Deserialize],
     });
 }
 
-pub use generated::Engine as Exports;
 pub use generated::exports::pbot::engine::{agent, command, driver, team};
 pub use generated::pbot::engine::{filesystem, http, model, process, storage, tools, types};
+pub use generated::{Engine as Exports, EnginePre as ExportsPre};

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 const BACKLOG: usize = 65_536;
 
 /// Something that a viewer may want to show. Commands, not events, give the truth.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub enum Event {
     /// A committed change, as a JSON object with a `type`.
     Change(String),

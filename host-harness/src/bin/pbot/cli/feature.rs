@@ -1,0 +1,102 @@
+//! Running a feature command from the catalog, and printing its result.
+
+use super::args::{Cli, Options};
+use super::words::{self, Input};
+use crate::context::Context;
+use crate::failure::{Coded, Failure, Result};
+use crate::owner::{Client, Need};
+use crate::terminal;
+use anyhow::Context as _;
+use clap::{CommandFactory, FromArgMatches};
+use indicatif::{ProgressBar, ProgressStyle};
+use pbot::catalog::{Access, Catalog};
+use pbot::wit::command::{Fraction, Invocation};
+use pbot::wit::types::Caller;
+use serde_json::Value;
+use std::ffi::OsString;
+use std::sync::{Arc, OnceLock};
+
+/// `as_json` is set once it is known that the user wants JSON, so that an error takes that form too.
+pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
+    let mut client = Client::find(context).await?;
+    let outcome = async {
+        let catalog = match &client {
+            Some(client) => client.catalog().await?,
+            None => local_catalog(context)?,
+        };
+        let Some(command) = catalog.command(name) else {
+            return Err(super::usage(full_parser(&catalog).try_get_matches_from(arguments).err(), name));
+        };
+        let parser = Cli::command().subcommand(words::parser(command));
+        let matches = parser.try_get_matches_from(arguments).map_err(|error| super::usage(Some(error), name))?;
+        let mut options = Options::from_arg_matches(&matches).map_err(|error| super::usage(Some(error), name))?;
+        let input =
+            match words::input(command, matches.subcommand_matches(name).unwrap_or(&matches), &mut options.model)? {
+                Input::Words(fields) => Value::Object(fields).to_string(),
+                Input::Json(json) => {
+                    *as_json = true;
+                    if json == "-" { read_standard_input()? } else { json }
+                }
+            };
+        let caller = options.caller(context.route(options.model.as_deref())?);
+        let need = if catalog.access(name, &input) == Access::Read { Need::Read } else { Need::Work };
+        let client = match &client {
+            Some(client) => client,
+            None => client.insert(Client::open(context, need).await?),
+        };
+        client.configure(context, caller.model.as_ref());
+        call_and_print(client, &caller, name, input, *as_json).await
+    };
+    let outcome = outcome.await;
+    if let Some(client) = client {
+        client.close().await;
+    }
+    outcome
+}
+
+pub fn local_catalog(context: &Context) -> Result<Catalog> {
+    Catalog::parse(&context.component()?.catalog().coded("INVALID_COMPONENT")?).coded("INVALID_COMPONENT")
+}
+
+/// With every command, for help and for suggestions.
+pub fn full_parser(catalog: &Catalog) -> clap::Command {
+    let parser = Cli::command()
+        .allow_external_subcommands(false)
+        .external_subcommand_value_parser(None::<clap::builder::ValueParser>);
+    let features: Vec<_> =
+        catalog.commands.iter().filter(|command| parser.find_subcommand(&command.name).is_none()).collect();
+    parser.subcommands(features.into_iter().map(words::parser))
+}
+
+pub fn read_standard_input() -> Result<String> {
+    std::io::read_to_string(std::io::stdin()).context("standard input must be UTF-8 text").coded("INVALID_INPUT")
+}
+
+/// Says whether the command succeeded.
+pub async fn call_and_print(
+    client: &Client,
+    caller: &Caller,
+    name: &str,
+    input: String,
+    as_json: bool,
+) -> Result<bool, Failure> {
+    let bar = Arc::new(OnceLock::new());
+    let shown = bar.clone();
+    let on_progress = move |Fraction { done, total }| {
+        let style = || {
+            ProgressStyle::with_template("{wide_bar} {percent}% {eta}").unwrap_or_else(|_| ProgressStyle::default_bar())
+        };
+        let bar = shown.get_or_init(|| ProgressBar::new(total).with_style(style()));
+        bar.set_length(total);
+        bar.set_position(done);
+    };
+    let invocation = Invocation { name: name.into(), input, want_text: !as_json, continuation: None };
+    let reply = client.invoke(caller, invocation, on_progress).await;
+    bar.get().into_iter().for_each(ProgressBar::finish_and_clear);
+    let reply = reply?;
+    match &reply.text {
+        Some(text) => terminal::print(text),
+        None => terminal::print_json(&serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?),
+    }
+    Ok(reply.succeeded)
+}

@@ -1,0 +1,75 @@
+//! Where a command runs: its workspace, the user's settings and the component to use.
+
+use crate::failure::{Coded, Failure, Result};
+use anyhow::Context as _;
+use pbot::settings::{self, Settings};
+use pbot::wit::types::Route;
+use pbot::{Component, Wasm};
+use std::cell::OnceCell;
+use std::path::{Path, PathBuf};
+
+pub struct Context {
+    /// Resolved.
+    pub root: PathBuf,
+    pub settings: Settings,
+    pub settings_file: PathBuf,
+    /// From `--component`.
+    pub component_file: Option<PathBuf>,
+    pub wasm: Wasm,
+    component: OnceCell<Component>,
+}
+
+impl Context {
+    pub fn new(directory: Option<&Path>, component_file: Option<&Path>) -> Result<Self> {
+        Ok(Self {
+            settings: Settings::load().coded("INVALID_SETTINGS")?,
+            settings_file: Settings::path()
+                .and_then(|path| Ok(std::path::absolute(path)?))
+                .coded("INVALID_SETTINGS")?,
+            wasm: component_file.map_or_else(|| Ok(Wasm::embedded()), Wasm::read).coded("INVALID_COMPONENT")?,
+            component_file: component_file.map(Path::to_owned),
+            component: OnceCell::new(),
+            root: workspace_root(directory)?,
+        })
+    }
+
+    /// Enough for the embedded component's catalog, so that help needs no valid settings.
+    pub fn bare() -> Self {
+        let (root, settings, settings_file, component) = Default::default();
+        Self { root, settings, settings_file, component_file: None, wasm: Wasm::embedded(), component }
+    }
+
+    /// The session's model: `--model`, or else what the settings and environment choose.
+    pub fn route(&self, flag: Option<&str>) -> Result<Option<Route>> {
+        self.settings.default_route(flag).coded("INVALID_INPUT")
+    }
+
+    /// Compiled code is looked for beside this program, where `make build` leaves it, and then in the user's cache.
+    pub fn component(&self) -> Result<&Component> {
+        if let Some(component) = self.component.get() {
+            return Ok(component);
+        }
+        let caches: Vec<_> = program_folder().into_iter().chain(settings::cache_dir()).collect();
+        let component = Component::load(&self.wasm, &caches).coded("INVALID_COMPONENT")?;
+        Ok(self.component.get_or_init(|| component))
+    }
+}
+
+pub fn program_folder() -> anyhow::Result<PathBuf> {
+    Ok(std::env::current_exe()?.parent().context("this program is in no folder")?.into())
+}
+
+pub fn workspace_root(directory: Option<&Path>) -> Result<PathBuf> {
+    let directory = directory.unwrap_or(Path::new("."));
+    let root = directory
+        .canonicalize()
+        .with_context(|| format!("cannot open the workspace {}", directory.display()))
+        .coded("NOT_FOUND")?;
+    if !root.is_dir() || root.to_str().is_none() {
+        return Err(Failure::new(
+            "INVALID_INPUT",
+            format!("the workspace {} must be a folder with a UTF-8 path", root.display()),
+        ));
+    }
+    Ok(root)
+}

@@ -1,0 +1,26 @@
+//! The `pbot` command line.
+
+mod cli;
+mod context;
+mod failure;
+mod owner;
+mod terminal;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    tracing_subscriber::fmt()
+        .with_writer(std::io::stderr)
+        .with_max_level(tracing::Level::WARN)
+        .with_target(false)
+        .init();
+    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let code = runtime.block_on(cli::run(std::env::args_os().collect()));
+            // A thread that still waits on standard input must not hold up the exit.
+            runtime.shutdown_background();
+            code
+        }
+        Err(cause) => failure::Failure::new("HOST_ERROR", format!("cannot start: {cause}")).report(false),
+    }
+}

@@ -1,0 +1,13 @@
+//! One process owns a workspace and serves the others over a private socket.
+//!
+//! A command that finds no owner starts one as its child, tethered to it: the child dies with the
+//! command, unless it has taken other work, and is waited for unless something is still live.
+
+mod client;
+mod folder;
+mod protocol;
+mod server;
+mod service;
+
+pub use client::{Client, Need, stop};
+pub use server::serve;

@@ -1,0 +1,133 @@
+//! Model and tool calls in flight, and the outcomes that the guest has yet to take for good.
+
+use crate::wit::{model, tools};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use std::collections::{HashMap, VecDeque};
+use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use tokio::runtime::Handle;
+use tokio::task::AbortHandle;
+
+#[derive(Clone, PartialEq)]
+pub enum Outcome {
+    Model(Result<model::Reply, model::Failure>),
+    Tool(tools::Output),
+}
+
+#[derive(Clone, Copy)]
+pub enum Kind {
+    Model,
+    Tool,
+}
+
+impl Kind {
+    fn failure(self, message: &str) -> Outcome {
+        match self {
+            Self::Tool => Outcome::Tool(tools::Output { text: message.into(), images: vec![], failed: true }),
+            Self::Model => Outcome::Model(Err(model::Failure {
+                kind: model::FailureKind::Rejected,
+                message: message.into(),
+                retry_after_ms: None,
+                partial_text: String::new(),
+                tokens: None,
+            })),
+        }
+    }
+}
+
+pub struct Calls {
+    runtime: Handle,
+    report: Arc<dyn Fn(u64, Outcome) + Send + Sync>,
+    running: HashMap<u64, AbortHandle>,
+    ended: VecDeque<(u64, Outcome)>,
+    /// How many of `ended` this tick is offered.
+    offered: usize,
+    /// How many of `ended` were in a tick that trapped, and so are offered one at a time.
+    suspects: usize,
+}
+
+impl Calls {
+    /// `report` is called from the runtime as each call ends, and must lead to `finish`.
+    pub fn new(runtime: Handle, report: impl Fn(u64, Outcome) + Send + Sync + 'static) -> Self {
+        Self {
+            runtime,
+            report: Arc::new(report),
+            running: HashMap::new(),
+            ended: VecDeque::new(),
+            offered: 0,
+            suspects: 0,
+        }
+    }
+
+    pub fn start(&mut self, id: u64, kind: Kind, call: BoxFuture<'static, Outcome>) {
+        let report = self.report.clone();
+        let task = self.runtime.spawn(async move {
+            let outcome = AssertUnwindSafe(call).catch_unwind().await;
+            report(
+                id,
+                outcome.unwrap_or_else(|_| kind.failure("the host crashed in this call, so its outcome is unknown")),
+            );
+        });
+        self.running.insert(id, task.abort_handle());
+    }
+
+    pub fn cancel(&mut self, id: u64) {
+        self.running.remove(&id).iter().for_each(AbortHandle::abort);
+    }
+
+    pub fn cancel_all(&mut self) {
+        self.running.drain().for_each(|(_, task)| task.abort());
+        self.ended.clear();
+        (self.offered, self.suspects) = (0, 0);
+    }
+
+    pub fn finish(&mut self, id: u64, outcome: Outcome) {
+        if self.running.remove(&id).is_some() {
+            self.ended.push_back((id, outcome));
+        }
+    }
+
+    pub fn ids(&self) -> Vec<u64> {
+        self.running.keys().chain(self.ended.iter().map(|(id, _)| id)).copied().collect()
+    }
+
+    pub fn has_ended(&self) -> bool {
+        !self.ended.is_empty()
+    }
+
+    pub fn before_tick(&mut self) {
+        self.offered = if self.suspects > 0 { 1 } else { self.ended.len() };
+    }
+
+    pub fn offered(&self) -> impl Iterator<Item = &(u64, Outcome)> {
+        self.ended.iter().take(self.offered)
+    }
+
+    pub fn after_tick(&mut self) {
+        self.ended.drain(..self.offered);
+        self.suspects = self.suspects.saturating_sub(std::mem::take(&mut self.offered));
+    }
+
+    /// Narrows down the outcome that made a tick trap, and turns it into a failure once it is found.
+    /// Says whether any outcome can be to blame.
+    pub fn after_trap(&mut self) -> bool {
+        match (std::mem::take(&mut self.offered), self.ended.front_mut()) {
+            (1, Some((_, outcome))) => {
+                let kind = if matches!(outcome, Outcome::Model(_)) { Kind::Model } else { Kind::Tool };
+                let failure = kind.failure("the call ended, but its result crashed the engine and was discarded");
+                std::mem::replace(outcome, failure) != *outcome
+            }
+            (offered, _) => {
+                self.suspects = offered;
+                offered > 0
+            }
+        }
+    }
+}
+
+impl Drop for Calls {
+    fn drop(&mut self) {
+        self.cancel_all();
+    }
+}

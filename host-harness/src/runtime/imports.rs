@@ -1,0 +1,229 @@
+//! The component's imports, each passed on to what the host lends.
+
+use super::calls::{Calls, Kind, Outcome};
+use super::events::{Deltas, Viewers};
+use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
+use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
+use crate::wit::types::{self, Route};
+use crate::wit::{http, model, process, tools};
+use crate::{Filesystem, Model, Storage, Tools};
+use futures_util::FutureExt;
+use futures_util::future::BoxFuture;
+use std::sync::Arc;
+use wasmtime::StoreLimits;
+use wasmtime::component::ResourceTable;
+use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
+use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
+
+const MAX_STDERR_BYTES: usize = 16 << 10;
+
+/// What an instance can reach. Its WASI grants no file, socket or environment variable.
+pub struct Lent {
+    pub(super) limits: StoreLimits,
+    wasi: WasiCtx,
+    table: ResourceTable,
+    stderr: MemoryOutputPipe,
+    /// Absent for an instance that is only asked for its catalog.
+    services: Option<Services>,
+}
+
+pub(super) struct Services {
+    pub storage: Box<dyn Storage>,
+    pub model: Arc<dyn Model>,
+    pub filesystem: Arc<dyn Filesystem>,
+    pub tools: Option<Arc<dyn Tools>>,
+    pub calls: Calls,
+    pub viewers: Viewers,
+}
+
+impl Lent {
+    pub(super) fn new(services: Option<Services>) -> Self {
+        let stderr = MemoryOutputPipe::new(MAX_STDERR_BYTES);
+        let wasi = WasiCtx::builder()
+            .stderr(stderr.clone())
+            .allow_tcp(false)
+            .allow_udp(false)
+            .allow_ip_name_lookup(false)
+            .build();
+        Self { limits: StoreLimits::default(), wasi, table: ResourceTable::new(), stderr, services }
+    }
+
+    pub(super) fn nothing() -> Self {
+        Self::new(None)
+    }
+
+    pub(super) fn hand_over(&mut self) -> Self {
+        Self::new(self.services.take())
+    }
+
+    /// A panic's message, which the trap itself does not carry.
+    pub(super) fn last_words(&self) -> String {
+        String::from_utf8_lossy(&self.stderr.contents()).trim().into()
+    }
+
+    pub(super) fn services(&mut self) -> wasmtime::Result<&mut Services> {
+        self.services.as_mut().ok_or_else(|| wasmtime::format_err!("the component used an import before it was opened"))
+    }
+}
+
+impl Services {
+    fn start_tool(&mut self, id: u64, run: impl FnOnce(&dyn Tools) -> BoxFuture<'static, tools::Output>) {
+        let declined =
+            || async { tools::Output { text: "this host has no tools".into(), images: vec![], failed: true } }.boxed();
+        self.calls.start(id, Kind::Tool, self.tools.as_deref().map_or_else(declined, run).map(Outcome::Tool).boxed());
+    }
+}
+
+impl WasiView for Lent {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+/// What an import returns. An error traps the guest.
+type Import<T> = wasmtime::Result<T>;
+
+impl types::Host for Lent {}
+
+impl storage::Host for Lent {
+    fn revision(&mut self, scope: Scope) -> Import<Result<u64, StorageError>> {
+        Ok(self.services()?.storage.revision(scope))
+    }
+
+    fn get(&mut self, scope: Scope, key: String) -> Import<Result<Option<Vec<u8>>, StorageError>> {
+        Ok(self.services()?.storage.get(scope, &key))
+    }
+
+    fn scan(&mut self, scope: Scope, range: Range) -> Import<Result<Vec<Entry>, StorageError>> {
+        Ok(self.services()?.storage.scan(scope, &range))
+    }
+
+    fn commit(
+        &mut self,
+        scope: Scope,
+        expected_revision: u64,
+        writes: Vec<Write>,
+    ) -> Import<Result<u64, StorageError>> {
+        Ok(self.services()?.storage.commit(scope, expected_revision, &writes))
+    }
+}
+
+impl model::Host for Lent {
+    fn describe(&mut self, route: Route, thinking: Option<String>) -> Import<Result<model::ModelInfo, model::Failure>> {
+        Ok(self.services()?.model.describe(&route, thinking.as_deref()))
+    }
+
+    fn start(&mut self, id: u64, request: model::Request) -> Import<()> {
+        let services = self.services()?;
+        let deltas = Deltas { viewers: services.viewers.clone(), agent_id: request.agent_id.clone() };
+        let model = services.model.clone();
+        services.calls.start(
+            id,
+            Kind::Model,
+            async move { Outcome::Model(model.complete(request, deltas).await) }.boxed(),
+        );
+        Ok(())
+    }
+
+    fn cancel(&mut self, id: u64) -> Import<()> {
+        self.services().map(|services| services.calls.cancel(id))
+    }
+
+    fn poll(&mut self) -> Import<Vec<model::Ended>> {
+        let ended = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
+            Outcome::Model(outcome) => Some(model::Ended { id: *id, outcome: outcome.clone() }),
+            Outcome::Tool(_) => None,
+        });
+        Ok(ended.collect())
+    }
+}
+
+impl filesystem::Host for Lent {
+    fn resolve(&mut self, path: String) -> Import<Result<Resolved, FsError>> {
+        Ok(self.services()?.filesystem.resolve(&path))
+    }
+
+    fn stat(&mut self, path: String) -> Import<Result<Option<Metadata>, FsError>> {
+        Ok(self.services()?.filesystem.stat(&path))
+    }
+
+    fn read(&mut self, path: String, offset: u64, length: u32) -> Import<Result<Chunk, FsError>> {
+        Ok(self.services()?.filesystem.read(&path, offset, length))
+    }
+
+    fn list(&mut self, path: String, after: String, limit: u32) -> Import<Result<Vec<DirEntry>, FsError>> {
+        Ok(self.services()?.filesystem.list(&path, &after, limit))
+    }
+
+    fn apply(&mut self, changes: Vec<Change>, grant: Grant) -> Import<Result<(), FsError>> {
+        Ok(self.services()?.filesystem.apply(&changes, &grant))
+    }
+}
+
+impl tools::Host for Lent {
+    fn list(&mut self) -> Import<Vec<model::ToolSpec>> {
+        Ok(self.services()?.tools.as_ref().map(|tools| tools.list()).unwrap_or_default())
+    }
+
+    fn needs_approval(&mut self, call: tools::Call) -> Import<Option<String>> {
+        Ok(self.services()?.tools.as_ref().and_then(|tools| tools.needs_approval(&call)))
+    }
+
+    fn start(&mut self, id: u64, call: tools::Call) -> Import<()> {
+        self.services().map(|services| services.start_tool(id, |tools| tools.run(call)))
+    }
+
+    fn cancel(&mut self, id: u64) -> Import<()> {
+        model::Host::cancel(self, id)
+    }
+
+    fn poll(&mut self) -> Import<Vec<tools::Ended>> {
+        let ended = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
+            Outcome::Tool(output) => Some(tools::Ended { id: *id, output: output.clone() }),
+            Outcome::Model(_) => None,
+        });
+        Ok(ended.collect())
+    }
+
+    fn python(&mut self) -> Import<Option<tools::PythonState>> {
+        Ok(self.services()?.tools.as_ref().and_then(|tools| tools.python()))
+    }
+
+    fn prepare_python(&mut self, id: u64) -> Import<()> {
+        self.services().map(|services| services.start_tool(id, |tools| tools.prepare_python()))
+    }
+}
+
+/// This host configures no named program, so it declines them all.
+impl process::Host for Lent {
+    fn spawn(&mut self, _: u64, launch: process::Launch) -> Import<Result<(), process::ProcessError>> {
+        Ok(Err(process::ProcessError::Declined(format!("this host has no program named {}", launch.name))))
+    }
+
+    fn write_line(&mut self, id: u64, _: String) -> Import<Result<(), process::ProcessError>> {
+        Ok(Err(process::ProcessError::Failed(format!("there is no child {id}"))))
+    }
+
+    fn kill(&mut self, _: u64) -> Import<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Import<Vec<process::Event>> {
+        Ok(vec![])
+    }
+}
+
+/// This host configures no named service, so it declines them all.
+impl http::Host for Lent {
+    fn start(&mut self, _: u64, request: http::Request) -> Import<Result<(), http::HttpError>> {
+        Ok(Err(http::HttpError::Declined(format!("this host has no service named {}", request.service))))
+    }
+
+    fn cancel(&mut self, _: u64) -> Import<()> {
+        Ok(())
+    }
+
+    fn poll(&mut self) -> Import<Vec<http::Ended>> {
+        Ok(vec![])
+    }
+}

@@ -1,0 +1,172 @@
+//! [`Storage`] on SQLite: one file for each scope, with a table of keys and a revision.
+
+use crate::Storage;
+use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
+use anyhow::{Context, Result, bail};
+use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use std::fs::DirBuilder;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+/// Covers the tables here and the rows that the guest keeps in them.
+const FORMAT_VERSION: i32 = 1;
+const APPLICATION_ID: i32 = i32::from_be_bytes(*b"pbot");
+
+/// With row ids, since large values make a `WITHOUT ROWID` table slow to search.
+const SCHEMA: &str = "
+    CREATE TABLE IF NOT EXISTS entries (key TEXT NOT NULL PRIMARY KEY, value BLOB NOT NULL);
+    CREATE TABLE IF NOT EXISTS revision (number INTEGER NOT NULL);
+    INSERT INTO revision SELECT 0 WHERE NOT EXISTS (SELECT * FROM revision);";
+
+/// Both storage scopes. Each commit is synced to disk before it returns.
+pub struct SqliteStorage {
+    workspace: Connection,
+    library_file: PathBuf,
+    /// Opened when it is first used.
+    library: Option<Connection>,
+}
+
+impl SqliteStorage {
+    /// Opens or creates the stores. A file in a newer format is refused, and left untouched.
+    pub fn open(workspace_file: &Path, library_file: &Path) -> Result<Self> {
+        Ok(Self { workspace: connect(workspace_file)?, library_file: library_file.into(), library: None })
+    }
+
+    /// Stores that last only as long as this value.
+    pub fn in_memory() -> Result<Self> {
+        Self::open(Path::new(":memory:"), Path::new(":memory:"))
+    }
+
+    fn with<T>(
+        &mut self,
+        scope: Scope,
+        work: impl FnOnce(&mut Connection) -> rusqlite::Result<T>,
+    ) -> Result<T, StorageError> {
+        let connection = match (scope, &mut self.library) {
+            (Scope::Workspace, _) => &mut self.workspace,
+            (Scope::Library, Some(library)) => library,
+            (Scope::Library, unopened) => unopened
+                .insert(connect(&self.library_file).map_err(|cause| StorageError::Failed(format!("{cause:#}")))?),
+        };
+        work(connection).map_err(|cause| StorageError::Failed(cause.to_string()))
+    }
+}
+
+fn connect(file: &Path) -> Result<Connection> {
+    let open = || {
+        DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
+        let mut connection = Connection::open(file)?;
+        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
+        let (application, version) = (pragma("application_id")?, pragma("user_version")?);
+        let is_new = (application, version) == (0, 0);
+        if !is_new && application != APPLICATION_ID {
+            bail!("it is not a pbot store");
+        }
+        if version > FORMAT_VERSION {
+            bail!("it has format version {version}, and this pbot reads up to {FORMAT_VERSION}; upgrade pbot");
+        }
+        // Without `fullfsync`, macOS leaves a commit in the drive's cache.
+        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
+        if is_new {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            transaction.execute_batch(SCHEMA)?;
+            transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+            transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
+            transaction.commit()?;
+        }
+        Ok(connection)
+    };
+    open().with_context(|| format!("cannot open the store {}", file.display()))
+}
+
+fn read_revision(connection: &Connection) -> rusqlite::Result<u64> {
+    connection.prepare_cached("SELECT number FROM revision")?.query_row([], |row| row.get(0).map(i64::cast_unsigned))
+}
+
+impl Storage for SqliteStorage {
+    fn revision(&mut self, scope: Scope) -> Result<u64, StorageError> {
+        self.with(scope, |connection| read_revision(connection))
+    }
+
+    fn get(&mut self, scope: Scope, key: &str) -> Result<Option<Vec<u8>>, StorageError> {
+        self.with(scope, |connection| {
+            let mut select = connection.prepare_cached("SELECT value FROM entries WHERE key = ?")?;
+            select.query_row([key], |row| bytes(row, 0)).optional()
+        })
+    }
+
+    fn scan(&mut self, scope: Scope, range: &Range) -> Result<Vec<Entry>, StorageError> {
+        let query = match range.descending {
+            false => "SELECT key, value FROM entries WHERE key >= ? AND key < ? ORDER BY key",
+            true => "SELECT key, value FROM entries WHERE key >= ? AND key < ? ORDER BY key DESC",
+        };
+        self.with(scope, |connection| {
+            let mut select = connection.prepare_cached(query)?;
+            let entries = select
+                .query_map([&range.start, &range.end], |row| Ok(Entry { key: row.get(0)?, value: bytes(row, 1)? }))?;
+            entries.take(range.limit as usize).collect()
+        })
+    }
+
+    fn commit(&mut self, scope: Scope, expected_revision: u64, writes: &[Write]) -> Result<u64, StorageError> {
+        self.with(scope, |connection| {
+            let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            let revision = read_revision(&transaction)?;
+            if revision != expected_revision {
+                return Ok(Err(StorageError::Stale(revision)));
+            }
+            {
+                let mut put = transaction.prepare_cached(
+                    "INSERT INTO entries VALUES (?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+                )?;
+                let mut delete = transaction.prepare_cached("DELETE FROM entries WHERE key = ?")?;
+                for Write { key, value } in writes {
+                    match value {
+                        Some(value) => put.execute(params![key, value])?,
+                        None => delete.execute([key])?,
+                    };
+                }
+                transaction.prepare_cached("UPDATE revision SET number = number + 1")?.execute([])?;
+            }
+            transaction.commit().map(|()| Ok(revision + 1))
+        })?
+    }
+}
+
+fn bytes(row: &rusqlite::Row, column: usize) -> rusqlite::Result<Vec<u8>> {
+    Ok(row.get_ref(column)?.as_bytes()?.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn put(key: &str) -> Write {
+        Write { key: key.into(), value: Some(key.into()) }
+    }
+
+    #[test]
+    fn a_stale_writer_is_fenced_and_writes_nothing() {
+        let folder = tempfile::tempdir().unwrap();
+        let open =
+            || SqliteStorage::open(&folder.path().join("store.db"), &folder.path().join("user/library.db")).unwrap();
+        let (mut old, mut new) = (open(), open());
+        for scope in [Scope::Workspace, Scope::Library] {
+            assert_eq!(new.commit(scope, 0, &[put("a"), put("é"), put("b")]), Ok(1));
+            assert_eq!(old.commit(scope, 0, &[put("c")]), Err(StorageError::Stale(1)));
+            let range = Range { start: "a".into(), end: "\u{10ffff}".into(), limit: 2, descending: true };
+            let keys: Vec<_> = old.scan(scope, &range).unwrap().into_iter().map(|entry| entry.key).collect();
+            assert_eq!(keys, ["é", "b"]);
+        }
+    }
+
+    #[test]
+    fn a_newer_format_is_refused_untouched() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("store.db");
+        connect(&file).unwrap().pragma_update(None, "user_version", FORMAT_VERSION + 1).unwrap();
+        let before = std::fs::read(&file).unwrap();
+        assert!(format!("{:#}", connect(&file).unwrap_err()).contains("format version 2"));
+        assert_eq!(std::fs::read(&file).unwrap(), before);
+    }
+}

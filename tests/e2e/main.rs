@@ -1,0 +1,4 @@
+//! End to end: the real binary, component, SQLite and HTTP. Only the model is scripted.
+
+mod agents;
+mod support;

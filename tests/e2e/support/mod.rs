@@ -1,0 +1,53 @@
+mod model;
+mod world;
+
+pub use model::{Answer, ModelServer, Request, call, say};
+pub use serde_json::{Value, json};
+pub use world::{Run, World};
+
+use std::time::{Duration, Instant};
+
+/// Only a test that is failing ever waits this long.
+pub const PATIENCE: Duration = Duration::from_secs(60);
+
+/// Polls until `probe` gives something.
+pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
+    let began = Instant::now();
+    loop {
+        if let Some(found) = probe() {
+            return found;
+        }
+        assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
+        std::thread::sleep(Duration::from_millis(5));
+    }
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
+}
+
+/// The value at `pointer` in each item of a list.
+pub fn each(list: &Value, pointer: &str) -> Vec<Value> {
+    let items = list.as_array().unwrap_or_else(|| panic!("not a list: {list}"));
+    items.iter().map(|item| item.pointer(pointer).cloned().unwrap_or_default()).collect()
+}
+
+/// Asserts that `actual` has at least the fields of `expected`, at any depth. Lists must be as long.
+#[track_caller]
+pub fn assert_has(actual: &Value, expected: Value) {
+    fn has(actual: &Value, expected: &Value) -> bool {
+        match (actual, expected) {
+            (Value::Object(_), Value::Object(fields)) => fields.iter().all(|(name, value)| has(&actual[name], value)),
+            (Value::Array(items), Value::Array(wanted)) => {
+                items.len() == wanted.len() && items.iter().zip(wanted).all(|(item, wanted)| has(item, wanted))
+            }
+            _ => actual == expected,
+        }
+    }
+    assert!(has(actual, &expected), "expected {expected:#}\nin {actual:#}");
+}
+
+#[track_caller]
+pub fn assert_contains(haystack: &str, needle: &str) {
+    assert!(haystack.contains(needle), "expected {needle:?} in:\n{haystack}");
+}
