@@ -12,6 +12,7 @@ pub mod specialists;
 mod status;
 pub mod team;
 pub mod toolbox;
+mod workspace;
 
 use crate::api::error::{Error, Result};
 use crate::kernel::Kernel;
@@ -31,10 +32,21 @@ const COMMANDS: &[&Command] = &[
     &coordinator::SESSION,
     &approval::APPROVAL,
     &python::PYTHON,
+    &workspace::INIT,
+    &workspace::SKILLS,
 ];
 
 /// Tools for models that are not also commands.
-const TOOLS: &[&Tool] = &[&approval::ASK_USER];
+const TOOLS: &[&Tool] = &[
+    &workspace::READ,
+    &workspace::WRITE,
+    &workspace::EDIT,
+    &workspace::APPLY_PATCH,
+    &workspace::FIND,
+    &workspace::GREP,
+    &workspace::SKILL,
+    &approval::ASK_USER,
+];
 
 const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] = &[specialists::judge, team::judge, coordinator::judge];
 
@@ -61,9 +73,11 @@ pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> 
 }
 
 /// An effect that a feature started outside any cycle has ended.
-pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _ended: Ended) -> Result<()> {
+pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, ended: Ended) -> Result<()> {
     if feature == python::PYTHON.name {
         python::announce(kernel);
+    } else if feature == workspace::INIT.name {
+        workspace::on_init_applied(kernel, ended);
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! What an agent is equipped with: its instructions, and tools from the catalog, the features and the host.
 
 use super::action::{Callers, Command, Origin, Outcome, Tool};
-use super::{COMMANDS, TOOLS, catalog, coordinator, team};
+use super::{COMMANDS, TOOLS, catalog, coordinator, team, workspace};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind as FieldKind};
 use crate::api::paging::preview;
@@ -76,6 +76,10 @@ fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
     TOOLS.iter().map(|tool| Offer::Local(tool)).chain(commands).chain(hosted)
 }
 
+fn is_allowed(config: &Config, offer: &Offer) -> bool {
+    config.allows(offer.name()) && !workspace::withholds(config, offer.name())
+}
+
 fn names(offers: impl Iterator<Item = Offer>) -> Vec<String> {
     offers.map(|offer| offer.name().to_owned()).collect()
 }
@@ -103,9 +107,9 @@ impl Equipment for Toolbox {
             return Ok(prelude.clone());
         }
         let role = if agent.is_main() { COORDINATOR_ROLE } else { SPECIALIST_ROLE };
-        let system = format!("{role}\nWorking folder: {}", config.cwd);
+        let system = format!("{role}\nWorking folder: {}{}", config.cwd, workspace::instructions(kernel, agent)?);
         let is_usable = |offer: &Offer| {
-            config.allows(offer.name()) && !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only)
+            is_allowed(config, offer) && !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only)
         };
         let tools: Vec<_> = offers(kernel, config.kind).filter(is_usable).map(Offer::into_spec).collect();
         let everything =
@@ -125,10 +129,14 @@ impl Equipment for Toolbox {
         agent.is_main().then(roster).transpose()
     }
 
+    fn on_files_changed(&self, kernel: &mut Kernel, agent: &Agent) -> Result<()> {
+        workspace::on_files_changed(kernel, agent)
+    }
+
     fn run_tool(&self, kernel: &mut Kernel, tool_use: ToolUse) -> Result<ToolStep> {
         let ToolUse { name, arguments, by } = tool_use;
         let config = &by.agent.config;
-        let allowed = || offers(kernel, config.kind).filter(|offer| config.allows(offer.name()));
+        let allowed = || offers(kernel, config.kind).filter(|offer| is_allowed(config, offer));
         let Some(offer) = allowed().find(|offer| offer.name() == name) else {
             refuse!(NotFound, "you have no tool {:?}; you have {}", preview(name, 64), names(allowed()).join(", "));
         };

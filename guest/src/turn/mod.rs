@@ -40,6 +40,8 @@ pub trait Equipment {
     fn standing_facts(&self, kernel: &Kernel, agent: &Agent) -> Result<Option<String>>;
     /// An error goes back to the model as a failed result, and leaves no other trace.
     fn run_tool(&self, kernel: &mut Kernel, tool_use: ToolUse) -> Result<ToolStep>;
+    /// The host has made the changes of the agent's last `ToolStep::Change`.
+    fn on_files_changed(&self, kernel: &mut Kernel, agent: &Agent) -> Result<()>;
 }
 
 pub struct Turn<'a> {

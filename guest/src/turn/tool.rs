@@ -220,6 +220,7 @@ pub fn on_files_applied(turn: &mut Turn, agent_id: &str, outcome: Result<(), FsE
         }
         Err(cause) => ToolOutput::failure(format!("Error: {}", crate::api::error::Error::from(cause).message)),
         Ok(()) => {
+            turn.equipment.on_files_changed(turn.kernel, &agent)?;
             cycle::update(turn.kernel, agent_id, |work| {
                 let named = &mut work.cycle.counts.files_changed;
                 for file in &planned.files {
