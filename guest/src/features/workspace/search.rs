@@ -24,7 +24,7 @@ const LIMIT: Field = Field::new("limit", Kind::int(1, u32::MAX, 200), "");
 const MAX_GLOB_GROUPS: usize = 3;
 const MAX_REGEX_BYTES: usize = 2 << 20;
 const CHUNK_BYTES: usize = 256 << 10;
-const LINES_BETWEEN_CLOCK_CHECKS: usize = 256;
+const BYTES_BETWEEN_CLOCK_CHECKS: usize = 4 << 10;
 /// Of a long line, this much is shown on each side of where the match starts.
 const EXCERPT_BYTES: usize = 150;
 
@@ -155,7 +155,7 @@ fn grep(kernel: &mut Kernel, user: &ToolUser, args: &Args) -> Result<ToolStep> {
 
 /// Reads a chunk at a time, and passes over binary files.
 fn grep_file(search: &mut Search, walk: &mut Walk, regex: &Regex, path: &str) -> ControlFlow<Stop> {
-    let (mut offset, mut number) = (0, 1);
+    let (mut offset, mut number, mut unchecked) = (0, 1, 0);
     loop {
         let Ok(chunk) = walk.kernel.host.fs_read(path, offset, CHUNK_BYTES as u32) else {
             walk.unreadable += 1;
@@ -175,7 +175,9 @@ fn grep_file(search: &mut Search, walk: &mut Walk, regex: &Regex, path: &str) ->
                 search.add(path, &format!(":{number}:{}", excerpt(line, hit.start())))?;
             }
             number += usize::from(line.len() < raw.len());
-            if number % LINES_BETWEEN_CLOCK_CHECKS == 0 || line.len() > 1024 {
+            unchecked += raw.len();
+            if unchecked > BYTES_BETWEEN_CLOCK_CHECKS {
+                unchecked = 0;
                 walk.check_time()?;
             }
         }
