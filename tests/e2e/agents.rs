@@ -65,7 +65,10 @@ fn a_provider_that_does_not_exist_fails_the_cycle_with_an_empty_report() {
     let read = world.settled("A");
     assert_has(&read, json!({"state": "idle", "report": "", "cycle": {"state": "failed", "cause": "modelFailed"}}));
     assert_contains(text(&read["cycle"]["error"]), "nowhere");
-    assert_contains(&world.refused(&["agent", "start", "--provider", "nowhere", "--model", "m"], "MODEL_UNAVAILABLE"), "local");
+    assert_contains(
+        &world.refused(&["agent", "start", "--provider", "nowhere", "--model", "m"], "MODEL_UNAVAILABLE"),
+        "local",
+    );
 }
 
 #[test]

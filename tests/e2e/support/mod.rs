@@ -1,9 +1,9 @@
 mod model;
 mod world;
 
-pub use model::{Answer, ModelServer, Request, call, say};
+pub use model::{Answer, Held, ModelServer, Request, call, say};
 pub use serde_json::{Value, json};
-pub use world::{Run, World};
+pub use world::World;
 
 use std::time::{Duration, Instant};
 

@@ -187,6 +187,12 @@ impl Held {
         }
     }
 
+    /// Sends nothing but comment lines, for as long as pbot listens.
+    pub fn keep_alive_until_abandoned(mut self) {
+        self.stream("");
+        super::until("the request is abandoned", || self.stream.write_all(b": keep-alive\n\n").err());
+    }
+
     /// Returns once pbot has closed the connection.
     pub fn expect_abandoned(mut self) {
         self.stream.set_read_timeout(Some(PATIENCE)).unwrap();
