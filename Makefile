@@ -1,9 +1,11 @@
 # One profile and one package at a time: any other mix of features would compile wasmtime again.
 CARGO ?= cargo
 WASM_TARGET := wasm32-wasip2
-PBOT := $(or $(CARGO_TARGET_DIR),target)/release/pbot
+TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
+PBOT := $(TARGET_DIR)/release/pbot
+BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
 
-.PHONY: help build run test test-registry lint wasm-target
+.PHONY: help build run test test-registry bench lint lint-scripts wasm-target
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -26,9 +28,18 @@ test: build ## Run the tests, which need no network and no key
 test-registry: build ## Test with a real MCP server from npm, and build the Python environment
 	$(CARGO) test --release --locked -p pbot --features registry-tests registry
 
-lint: wasm-target ## Check formatting and run the linters
+bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
+	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
+
+lint: wasm-target lint-scripts ## Check formatting and run the linters
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked -p pbot-guest --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot-guest --target $(WASM_TARGET) -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot --all-targets --all-features -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
+
+lint-scripts:
+	bin=$$(scripts/venv.sh lint scripts/lint-requirements.txt) && files=$$(git ls-files '*.py') && \
+	  "$$bin/ruff" check $$files && "$$bin/ruff" format --check $$files && \
+	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench
+	$(BIOME) check --error-on-warnings --indent-style=space --line-width=120 $$(git ls-files 'tests/bench/*.mjs')

@@ -1,0 +1,102 @@
+"""Teams.
+
+The same discussion in pbot, in five agent frameworks, and in a bare HTTP client that stores nothing.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from harness import Bench, Cost, Workspace, check, report, tools
+from harness.measure import Command
+from harness.workload import Discussion
+
+PEERS = tools.BENCH / "peers"
+FRAMEWORKS = {
+    "Vercel AI SDK": "ai_sdk_team.mjs",
+    "OpenAI Agents SDK": "openai_agents_team.py",
+    "AutoGen": "autogen_team.py",
+    "Agno": "agno_team.py",
+    "LangGraph": "langgraph_team.py",
+}
+FLOOR = {"Bare `node:http`": "floor.mjs"}
+NO_TELEMETRY = {
+    "LANGSMITH_TRACING": "false",
+    "LANGCHAIN_TRACING_V2": "false",
+    "AGNO_TELEMETRY": "false",
+    "OPENAI_AGENTS_DISABLE_TRACING": "true",
+    "AUTOGEN_DISABLE_RUNTIME_TRACING": "true",
+    "OTEL_SDK_DISABLED": "true",
+}
+
+ONE = Discussion(1, 1, "roundRobin")
+FIFTY = Discussion(50, 10, "parallel")
+CASES = {
+    "One member, one round": ONE,
+    "5 members, 10 rounds in turn": Discussion(5, 10, "roundRobin"),
+    "50 members, 10 parallel rounds": FIFTY,
+    "50 members, 10 parallel rounds, a model that takes 200 ms": Discussion(50, 10, "parallel", delay_ms=200),
+}
+
+
+def published(workspace: Workspace) -> list[str]:
+    """Every message of the workspace's only team, read back from the store by new processes."""
+    [team] = workspace.pbot("team", "list")[1]["teams"]
+    texts: list[str] = []
+    after = 0
+    while after is not None:
+        page = workspace.pbot("team", "read", team["teamId"], f"--after-seq={after}")[1]
+        texts += [message["text"] for message in page["messages"]]
+        after = page["nextAfterSeq"]
+    return texts
+
+
+def run_pbot(bench: Bench, case: Discussion, *options: str) -> Cost:
+    with bench.workspace() as workspace:
+        cost, _ = workspace.run([bench.pbot, *options, *case.arguments()])
+        answers = sum(text.startswith("Answer c") for text in published(workspace))
+    check(cost.requests == answers == case.turns, f"{case}: pbot made {cost.requests} requests, published {answers}")
+    return cost
+
+
+def peer_command(script: str) -> Command:
+    if script.endswith(".py"):
+        return [tools.python_with("bench-peers", PEERS / "requirements.txt"), PEERS / script]
+    return [tools.node(), tools.node_project("bench-node-peers", PEERS) / script]
+
+
+def run_peer(bench: Bench, case: Discussion, script: str) -> Cost:
+    work = [bench.model.base_url, case.model, str(case.members), str(case.rounds), case.mode]
+    with bench.workspace() as workspace:
+        workspace.env |= NO_TELEMETRY
+        cost, last_answer = workspace.run([*peer_command(script), *work])
+    check(cost.requests == case.turns and "Answer c" in last_answer, f"{case}: {script} made {cost.requests} requests")
+    return cost
+
+
+def compare(bench: Bench, title: str, case: Discussion) -> dict[str, Cost]:
+    report.progress(title)
+    runs: dict[str, Callable[[], Cost]] = {"pbot": partial(run_pbot, bench, case, "--json")}
+    if case == FIFTY:
+        runs["pbot, output for people"] = partial(run_pbot, bench, case)
+    runs |= {name: partial(run_peer, bench, case, script) for name, script in (FRAMEWORKS | FLOOR).items()}
+    costs = bench.medians(runs)
+
+    def row(name: str, cost: Cost) -> list[str | float]:
+        ratio = cost.cpu_ms / costs["pbot"].cpu_ms
+        return [name, cost.cpu_ms, ratio, cost.wall_ms, cost.memory_mib, cost.disk_mib, cost.request_bytes / 1024]
+
+    header = [title, "CPU, ms", "× pbot", "Wall, ms", "Memory, MiB", "Disk, MiB", "Sent, KiB"]
+    report.table(header, [row(name, cost) for name, cost in costs.items()])
+    return costs
+
+
+def run(bench: Bench) -> None:
+    costs = {case: compare(bench, title, case) for title, case in CASES.items()}
+    fifty = costs[FIFTY]
+    best = min(FRAMEWORKS, key=lambda name: fifty[name].cpu_ms)
+    report.targets(
+        (f"50 members: share of the best framework's CPU ({best})", fifty["pbot"].cpu_ms / fifty[best].cpu_ms, 0.25),
+        ("50 members: memory, MiB", fifty["pbot"].memory_mib, 96),
+        ("50 members: left on disk, MiB", fifty["pbot"].disk_mib, 5),
+        ("One member: CPU, ms", costs[ONE]["pbot"].cpu_ms, 40),
+    )
