@@ -5,7 +5,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PBOT := $(TARGET_DIR)/release/pbot
 BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
 
-.PHONY: help build run test test-registry bench lint lint-scripts wasm-target
+.PHONY: help build run test test-registry bench reference lint lint-scripts wasm-target
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -30,6 +30,9 @@ test-registry: build ## Test with a real MCP server from npm, and build the Pyth
 
 bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
 	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
+
+reference: ## Rewrite docs/commands.md from the catalog
+	PBOT_WRITE_REFERENCE=1 $(CARGO) test --release --locked -p pbot-guest reference
 
 lint: wasm-target lint-scripts ## Check formatting and run the linters
 	$(CARGO) fmt --all --check

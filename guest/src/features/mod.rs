@@ -8,6 +8,8 @@ mod coordinator;
 mod discuss;
 mod python;
 mod records;
+#[cfg(test)]
+mod reference;
 pub mod specialists;
 mod status;
 pub mod team;
