@@ -5,7 +5,7 @@ TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PBOT := $(TARGET_DIR)/release/pbot
 BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
 
-.PHONY: help build run test test-registry bench reference lint lint-scripts wasm-target
+.PHONY: help build run test test-registry test-model bench reference lint lint-scripts wasm-target
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -28,6 +28,9 @@ test: build ## Run the tests, which need no network and no key
 test-registry: build ## Test with a real MCP server from npm, and build the Python environment
 	$(CARGO) test --release --locked -p pbot --features registry-tests registry
 
+test-model: build ## Hold a discussion on a small real model, served by llama.cpp
+	python3 tests/real-model/discuss.py $(PBOT)
+
 bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
 	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
 
@@ -44,5 +47,5 @@ lint: wasm-target lint-scripts ## Check formatting and run the linters
 lint-scripts:
 	bin=$$(scripts/venv.sh lint scripts/lint-requirements.txt) && files=$$(git ls-files '*.py') && \
 	  "$$bin/ruff" check $$files && "$$bin/ruff" format --check $$files && \
-	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench
+	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench tests/real-model/discuss.py
 	$(BIOME) check --error-on-warnings --indent-style=space --line-width=120 $$(git ls-files 'tests/bench/*.mjs')
