@@ -197,6 +197,7 @@ fn is_live(kernel: &Kernel) -> Result<bool> {
 
 fn recover_from_restart(turn: &mut Turn) -> Result<()> {
     const REASON: &str = "the host stopped before this finished";
+    features::silence_inboxes(turn.kernel)?;
     for run in run::open(turn.kernel)? {
         run::pause(turn.kernel, &run.id, PauseCause::Restart, "the host restarted".into())?;
     }

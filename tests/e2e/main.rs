@@ -10,6 +10,7 @@ mod owner;
 mod records;
 mod recovery;
 mod shell;
+mod conformance;
 mod support;
 mod teams;
 mod workspace;

@@ -31,7 +31,8 @@ pub fn catalog() -> String {
         }
         entry
     };
-    json!({"release": RELEASE, "commands": COMMANDS.iter().map(describe).collect::<Vec<_>>()}).to_string()
+    let commands: Vec<_> = COMMANDS.iter().map(describe).collect();
+    json!({"release": RELEASE, "coordinatorRole": super::toolbox::COORDINATOR_ROLE, "commands": commands}).to_string()
 }
 
 fn describe_action(action: &Action) -> Value {

@@ -21,6 +21,7 @@ use crate::kernel::Kernel;
 use crate::kernel::effect::Ended;
 use crate::kernel::fact::Fact;
 use action::{Command, Tool};
+pub use coordinator::silence_inboxes;
 
 const COMMANDS: &[&Command] = &[
     &status::STATUS,
@@ -32,6 +33,7 @@ const COMMANDS: &[&Command] = &[
     &team::TEAM_MESSAGE,
     &discuss::DISCUSS,
     &coordinator::SESSION,
+    &coordinator::INBOX,
     &approval::APPROVAL,
     &python::PYTHON,
     &workspace::INIT,

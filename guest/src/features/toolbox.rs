@@ -20,7 +20,7 @@ use std::cell::RefCell;
 use std::rc::Rc;
 
 const SPECIALIST_ROLE: &str = include_str!("specialists/role.md");
-const COORDINATOR_ROLE: &str = include_str!("coordinator/role.md");
+pub const COORDINATOR_ROLE: &str = include_str!("coordinator/role.md");
 
 pub const THINKING: Field =
     Field::new("thinking", FieldKind::Line { max: 32 }, "Reasoning effort, such as none, low or high");
@@ -72,7 +72,12 @@ fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
     let commands = COMMANDS
         .iter()
         .filter_map(move |command| Some(Offer::Command(command.tool.filter(|_| may_use(command))?, command)));
-    let hosted = std::iter::once_with(|| kernel.host.tools_list()).flatten().map(Offer::Host);
+    let hosted = std::iter::once_with(|| kernel.host.tools_list()).flatten();
+    // A host's own `read` or `write` would get round the guard, and its `pbot_agent` round the roles.
+    let is_ours = |name: &str| {
+        TOOLS.iter().any(|tool| tool.name == name) || COMMANDS.iter().any(|command| command.tool == Some(name))
+    };
+    let hosted = hosted.filter(move |spec| !is_ours(&spec.name)).map(Offer::Host);
     TOOLS.iter().map(|tool| Offer::Local(tool)).chain(commands).chain(hosted)
 }
 
@@ -82,6 +87,11 @@ fn is_allowed(config: &Config, offer: &Offer) -> bool {
 
 fn names(offers: impl Iterator<Item = Offer>) -> Vec<String> {
     offers.map(|offer| offer.name().to_owned()).collect()
+}
+
+/// The system prompt's share for a coordinator that a host runs.
+pub fn hosted_role(kernel: &Kernel) -> Result<String> {
+    Ok(format!("{COORDINATOR_ROLE}{}", workspace::hosted_instructions(kernel)?))
 }
 
 /// Checks a restriction to `tools`, where there is one.
@@ -167,8 +177,8 @@ impl Equipment for Toolbox {
             }
             Offer::Host(_) => {
                 let arguments = Value::Object(arguments).to_string();
-                let (cwd, read_only) = (config.cwd.clone(), by.is_read_only());
-                let call = tools::Call { name: name.into(), arguments, cwd, read_only, approved: false };
+                let (session, cwd, read_only) = (by.agent.session.clone(), config.cwd.clone(), by.is_read_only());
+                let call = tools::Call { name: name.into(), arguments, session, cwd, read_only, approved: false };
                 let Some(reason) = kernel.host.tools_needs_approval(&call) else { return Ok(ToolStep::Host(call)) };
                 let subject = format!("{name} {} in {}", call.arguments, call.cwd);
                 let ask = by.approval(format!("{reason}\n{subject}"), &subject)?;

@@ -43,6 +43,7 @@ pub fn cycle_topic(agent: &Agent, cycle: &Cycle) -> String {
 }
 
 pub fn post(kernel: &mut Kernel, session: &str, notice: Notice) {
+    kernel.announce(serde_json::json!({"type": "notice", "session": session}));
     kernel.store.put(key(session, notice.time, &notice.topic), notice);
 }
 

@@ -1,6 +1,6 @@
 //! Which zone a path is in.
 
-use super::places::{CREDENTIALS, GIT, GIT_CONTROLS, GIT_NESTS, STORE, SYSTEM, git_folders};
+use super::places::{GIT, PLACES, STORE, git_folders};
 use crate::wit::filesystem::Zone;
 use rustix::io::Errno;
 use std::io;
@@ -51,7 +51,7 @@ impl Guard {
         Self::with_homes(workspace_root, private, homes.into_iter().flatten())
     }
 
-    /// Each of `homes` is the start of some names in `CREDENTIALS`, and the folder that stands for it.
+    /// Each of `homes` is the start of some names of credentials, and the folder that stands for it.
     pub(crate) fn with_homes(
         workspace_root: &Path,
         private: Vec<PathBuf>,
@@ -64,7 +64,7 @@ impl Guard {
             (path, is_folder)
         }));
         for (start, home) in homes {
-            for name in CREDENTIALS.iter().filter_map(|name| name.strip_prefix(start)) {
+            for name in PLACES.credentials.iter().filter_map(|name| name.strip_prefix(start)) {
                 let path = home.join(name.trim_end_matches('/'));
                 if name.ends_with('/') {
                     named.extend(linked_files(&path).map(|file| (file, false)));
@@ -76,7 +76,7 @@ impl Guard {
         hidden.sort();
         hidden.dedup_by(|a, b| a.path == b.path);
 
-        let hidden_paths = hidden.iter().map(|place| place.path.as_path()).chain(SYSTEM.map(Path::new));
+        let hidden_paths = hidden.iter().map(|place| place.path.as_path()).chain(PLACES.system.iter().map(Path::new));
         let controls = git_folders(&root).into_iter().flat_map(|git| git_controls(&git));
         let read_only: Vec<Place> = controls.collect();
         Self {
@@ -176,7 +176,7 @@ pub(crate) fn real(path: &Path) -> PathBuf {
 
 /// What makes git run programs in one git folder, with the scripts that its hooks link to.
 pub(crate) fn git_controls(git: &Path) -> Vec<Place> {
-    let own = GIT_CONTROLS.into_iter().flat_map(|name| Place::both(&git.join(name), name == "hooks"));
+    let own = PLACES.git_controls.iter().flat_map(|name| Place::both(&git.join(name), *name == "hooks"));
     own.chain(linked_files(&git.join("hooks")).flat_map(|hook| Place::both(&hook, false))).collect()
 }
 
@@ -207,8 +207,8 @@ fn controls_git(folded: &str) -> bool {
     while names.any(|name| name == GIT) {
         let mut inside = names.clone();
         let Some(first) = inside.next() else { return true };
-        let is_control = |name: &str| GIT_CONTROLS.contains(&name);
-        if is_control(first) || GIT_NESTS.contains(&first) && inside.any(is_control) {
+        let is_control = |name: &str| PLACES.git_controls.contains(&name);
+        if is_control(first) || PLACES.git_nests.contains(&first) && inside.any(is_control) {
             return true;
         }
     }

@@ -1,65 +1,29 @@
 //! The names of the places that no tool may touch.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 /// A workspace's store.
 pub(crate) const STORE: &str = ".pbot";
 pub(crate) const GIT: &str = ".git";
 
-/// The parts of a git folder that make git run a program. `commondir` says where to find the others.
-pub(crate) const GIT_CONTROLS: [&str; 4] = ["hooks", "config", "config.worktree", "commondir"];
+/// The lists in `places.json`, which the Node host reads too.
+#[derive(serde::Deserialize)]
+#[serde(rename_all = "camelCase", bound(deserialize = "'de: 'static"))]
+pub(crate) struct Places {
+    /// The parts of a git folder that make git run a program. `commondir` says where to find the others.
+    pub git_controls: Vec<&'static str>,
+    /// The parts of a git folder that hold further git folders.
+    pub git_nests: Vec<&'static str>,
+    /// `/proc` shows this process's environment. The others are second names that macOS has for every file.
+    pub system: Vec<&'static str>,
+    /// Under the home folder. A closing `/` marks a folder. Other agents' sign-ins are among them; their
+    /// transcripts stay readable, for history search.
+    pub credentials: Vec<&'static str>,
+}
 
-/// The parts of a git folder that hold further git folders.
-pub(crate) const GIT_NESTS: [&str; 2] = ["modules", "worktrees"];
-
-/// `/proc` shows this process's environment. The others are second names that macOS has for every file.
-pub(super) const SYSTEM: [&str; 5] = ["/proc", "/.vol", "/.nofollow", "/.resolve", "/System/Volumes/Data"];
-
-/// Under the home folder. A closing `/` marks a folder.
-pub(super) const CREDENTIALS: &[&str] = &[
-    ".ssh/",
-    ".aws/",
-    ".azure/",
-    ".gnupg/",
-    ".kube/",
-    ".docker/",
-    ".oci/",
-    ".password-store/",
-    ".netrc",
-    ".npmrc",
-    ".pypirc",
-    ".pgpass",
-    ".my.cnf",
-    ".git-credentials",
-    ".vault-token",
-    ".bash_history",
-    ".zsh_history",
-    ".cargo/credentials",
-    ".cargo/credentials.toml",
-    ".gem/credentials",
-    ".terraform.d/credentials.tfrc.json",
-    ".cache/huggingface/token",
-    ".config/gh/",
-    ".config/gcloud/",
-    ".config/glab-cli/",
-    ".config/op/",
-    ".config/rclone/",
-    ".config/sops/",
-    ".config/containers/auth.json",
-    ".config/git/credentials",
-    ".local/share/keyrings/",
-    "Library/Keychains/",
-    // Other agents' sign-ins. Their transcripts stay readable, for history search.
-    ".claude.json",
-    ".claude/.credentials.json",
-    ".codex/auth.json",
-    ".gemini/oauth_creds.json",
-    ".pi/agent/auth.json",
-    ".dsh/.env",
-    ".dsh/.credentials.yaml",
-    ".config/github-copilot/",
-    ".local/share/opencode/auth.json",
-];
+pub(crate) static PLACES: LazyLock<Places> =
+    LazyLock::new(|| serde_json::from_str(include_str!("places.json")).expect("places.json has these lists"));
 
 /// The git folders of the work tree at `folder`: `.git` or what it points to, and the one that it shares.
 pub(crate) fn git_folders(folder: &Path) -> Vec<PathBuf> {

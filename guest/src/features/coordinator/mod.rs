@@ -1,5 +1,6 @@
 //! The `session` command: talking to a session's coordinator, a main agent on the common loop.
 
+mod inbox;
 mod job;
 mod notices;
 
@@ -14,6 +15,7 @@ use crate::kernel::attachment::Attachment;
 use crate::kernel::record::{self, Source};
 use crate::kernel::{Kernel, cycle, specialist};
 use crate::wit::agent::Delivery;
+pub use inbox::{INBOX, silence_inboxes};
 pub use job::{judge, review_jobs};
 pub use notices::deliver_notices;
 use serde_json::json;

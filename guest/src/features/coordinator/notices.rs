@@ -28,16 +28,27 @@ pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result
     // The oldest of its own come first. A backlog of other work trickles in, newest first.
     due.reverse();
     due.extend(unclaimed.into_iter().take(ITEMS_PER_NOTICE));
-    let (mut items, mut used) = (vec![], 0);
-    for notice in due {
-        let line = render(kernel, &notice)?;
+    let texts = compose(kernel, &mut due, room)?;
+    due.iter().for_each(|notice| notice::acknowledge(kernel, &main.session, notice.time, &notice.topic));
+    for text in texts {
+        let pieces = vec![Piece::text(&mut kernel.store, text)];
+        record::append(kernel, &main.id, Event::Input { source: Source::Notice, request: None, pieces })?;
+    }
+    Ok(())
+}
+
+/// Cuts `due` to the notices that fit in `room`, and gives the messages that tell of them.
+pub fn compose(kernel: &Kernel, due: &mut Vec<Notice>, room: usize) -> Result<Vec<String>> {
+    let (mut items, mut used, mut texts) = (vec![], 0, vec![]);
+    for notice in due.iter() {
+        let line = render(kernel, notice)?;
         used += weight(&line);
         if used > room && !items.is_empty() {
             break;
         }
-        notice::acknowledge(kernel, &main.session, notice.time, &notice.topic);
         items.push((notice.kind, notice.time, line));
     }
+    due.truncate(items.len());
     items.sort();
     for batch in items.chunk_by(|a, b| a.0 == b.0).flat_map(|of_kind| of_kind.chunks(ITEMS_PER_NOTICE)) {
         let heading = match batch[0].0 {
@@ -48,11 +59,9 @@ pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result
                 "[pbot notice, not from the user] Specialists' cycles ended. Each report is that specialist's own claim."
             }
         };
-        let text = batch.iter().fold(heading.to_owned(), |text, (_, _, line)| text + "\n" + line);
-        let pieces = vec![Piece::text(&mut kernel.store, text)];
-        record::append(kernel, &main.id, Event::Input { source: Source::Notice, request: None, pieces })?;
+        texts.push(batch.iter().fold(heading.to_owned(), |text, (_, _, line)| text + "\n" + line));
     }
-    Ok(())
+    Ok(texts)
 }
 
 /// One line of JSON, in which a report is a string that cannot pass for anything else.

@@ -15,6 +15,7 @@ use std::path::Path;
 const MAX_WEIGHT: usize = 64 << 10;
 /// Many projects have one or two folders of these names for reasons of their own.
 const MIN_CONVENTIONAL_FOLDERS: usize = 3;
+const COORDINATOR_FILE: &str = "agents/coordinator.md";
 const CONVENTIONS: &str = "Look there for earlier work before you start, and save there what should outlast this \
     conversation, with its sources. Update a file rather than add a near copy.";
 
@@ -27,6 +28,12 @@ pub fn instructions(kernel: &Kernel, agent: &Agent) -> Result<String> {
         text.push_str(&skills::prompt(kernel, room / 2));
     }
     Ok(text)
+}
+
+/// For a coordinator that a host runs. Such a host loads AGENTS.md and skills itself.
+pub fn hosted_instructions(kernel: &Kernel) -> Result<String> {
+    let files = sections(kernel, &[absolute(&kernel.options.workspace_root, COORDINATOR_FILE)], MAX_WEIGHT)?;
+    Ok(conventions(kernel, &files) + &files)
 }
 
 /// Leaves out the lines that `files` already has, as the AGENTS.md from `init` does.
@@ -48,12 +55,17 @@ fn conventions(kernel: &Kernel, files: &str) -> String {
 /// The role file, then each AGENTS.md from the root down to the agent's folder.
 fn instruction_files(kernel: &Kernel, agent: &Agent, room: usize) -> Result<String> {
     let root = &kernel.options.workspace_root;
-    let role = if agent.is_main() { "agents/coordinator.md" } else { "agents/general-purpose.md" };
+    let role = if agent.is_main() { COORDINATOR_FILE } else { "agents/general-purpose.md" };
     let below_root =
         Path::new(&agent.config.cwd).ancestors().filter(|folder| folder.starts_with(root) && *folder != root);
     let mut paths: Vec<_> = below_root.map(|folder| absolute(&folder.to_string_lossy(), AGENTS_FILE)).collect();
     paths.extend([absolute(root, AGENTS_FILE), absolute(root, role)]);
+    sections(kernel, &paths, room)
+}
 
+/// One for each of `paths` that exists, the last first.
+fn sections(kernel: &Kernel, paths: &[String], room: usize) -> Result<String> {
+    let root = &kernel.options.workspace_root;
     let mut files = vec![];
     for path in paths.iter().rev() {
         // Twice the room, so that CRLF and UTF-16 are cut where a plain file is.

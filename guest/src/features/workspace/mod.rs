@@ -19,7 +19,7 @@ mod write;
 use crate::api::field::{Field, Kind};
 use crate::turn::tool::{ToolOutput, ToolStep, ToolUser};
 pub use init::{INIT, on_applied as on_init_applied};
-pub use instructions::instructions;
+pub use instructions::{hosted_instructions, instructions};
 pub use ledger::confirm as on_files_changed;
 pub use read::READ;
 pub use search::{FIND, GREP};

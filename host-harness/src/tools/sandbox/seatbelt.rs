@@ -1,7 +1,7 @@
 //! The sandbox on macOS. Its rules match names, so they also cover places that do not exist yet.
 
 use super::Policy;
-use crate::files::places::{GIT, GIT_CONTROLS, GIT_NESTS, STORE};
+use crate::files::places::{GIT, PLACES, STORE};
 use std::ffi::OsString;
 use std::path::Path;
 
@@ -51,7 +51,7 @@ pub(in crate::tools) fn arguments(policy: &Policy) -> Vec<OsString> {
         rule("allow file-read*", "subpath", venv);
     }
     let (store, git) = (any_case(&[STORE]), any_case(&[GIT]));
-    let (nests, controls) = (any_case(&GIT_NESTS), any_case(&GIT_CONTROLS));
+    let (nests, controls) = (any_case(&PLACES.git_nests), any_case(&PLACES.git_controls));
     profile += &format!("(deny file-read* file-write* (regex #\"/{store}(/|$)\"))\n");
     profile += &format!("(deny file-write* (regex #\"/{git}$\") (regex #\"/{git}/({nests}/.+/)?{controls}(/|$)\"))\n");
     arguments.extend(["-p".into(), profile.into()]);

@@ -1,6 +1,6 @@
 //! Finds the stores and repositories around a workspace. The guard knows them by name, but a mount needs a path.
 
-use crate::files::places::{GIT, GIT_NESTS, STORE, git_folders};
+use crate::files::places::{GIT, PLACES, STORE, git_folders};
 use crate::files::{Guard, Place, git_controls};
 use std::collections::VecDeque;
 use std::path::{Path, PathBuf};
@@ -54,7 +54,7 @@ fn is_git(folder: &Path) -> bool {
 fn add_git_folder(git: PathBuf, gits: &mut Vec<PathBuf>) {
     if gits.len() < MAX_GIT_FOLDERS && !gits.contains(&git) && is_git(&git) {
         gits.push(git.clone());
-        for nest in GIT_NESTS.map(|name| git.join(name)).into_iter().filter(|nest| !nest.is_symlink()) {
+        for nest in PLACES.git_nests.iter().map(|name| git.join(name)).filter(|nest| !nest.is_symlink()) {
             for folder in walk(&nest, usize::MAX, |folder| !folder.parent().is_some_and(is_git)) {
                 add_git_folder(folder, gits);
             }

@@ -57,7 +57,7 @@ impl Bench {
 
     fn call(&self, name: &str, arguments: Value) -> Call {
         let (name, arguments, cwd) = (name.to_owned(), arguments.to_string(), self.root.clone());
-        Call { name, arguments, cwd, read_only: false, approved: false }
+        Call { name, arguments, session: "main".into(), cwd, read_only: false, approved: false }
     }
 
     fn bash_call(&self, command: &str) -> Call {

@@ -1,6 +1,8 @@
 //! A workspace's `.pbot` folder: its store, its lock and its socket.
 
 use anyhow::{Context, Result, ensure};
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
 use std::fs::{self, DirBuilder, File, Permissions, TryLockError};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
@@ -8,11 +10,18 @@ use std::path::{Path, PathBuf};
 use tokio::net::{UnixListener, UnixStream};
 
 const SOCKET: &str = "owner.sock";
+const LOCK: &str = "owner.lock";
 
 pub struct Folder(PathBuf);
 
 /// Ownership of a workspace. The system releases it when the process ends, however that happens.
-pub struct Lock(#[expect(dead_code, reason = "held for its lock")] File);
+#[expect(dead_code, reason = "held for their locks")]
+pub struct Lock {
+    /// Under a POSIX lock, which every host can take: Node takes it through SQLite.
+    file: File,
+    /// Under `flock`, since a POSIX lock does not keep a process from itself. Released last.
+    folder: File,
+}
 
 impl Folder {
     pub fn of(workspace_root: &Path) -> Self {
@@ -33,9 +42,15 @@ impl Folder {
             self.prepare()?;
             let folder = File::open(&self.0)?;
             match folder.try_lock() {
-                Ok(()) => Ok(Some(Lock(folder))),
-                Err(TryLockError::WouldBlock) => Ok(None),
-                Err(TryLockError::Error(cause)) => Err(anyhow::Error::from(cause)),
+                Ok(()) => {}
+                Err(TryLockError::WouldBlock) => return Ok(None),
+                Err(TryLockError::Error(cause)) => return Err(anyhow::Error::from(cause)),
+            }
+            let file = File::options().create(true).append(true).open(self.0.join(LOCK))?;
+            match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+                Ok(()) => Ok(Some(Lock { file, folder })),
+                Err(Errno::AGAIN | Errno::ACCESS) => Ok(None),
+                Err(cause) => Err(cause.into()),
             }
         };
         lock().with_context(|| format!("cannot use {}", self.0.display()))
