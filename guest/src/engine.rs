@@ -16,7 +16,7 @@ use crate::wit::command::{self, Invocation, Reply};
 use crate::wit::driver::{Opening, Options, Progress};
 use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
-use crate::wit::types::Caller;
+use crate::wit::types::{Caller, Role};
 use crate::wit::{model, tools};
 use serde_json::{Map, Value, json};
 use std::rc::Rc;
@@ -38,6 +38,7 @@ impl Engine {
         let mut engine = Self { kernel, conversations: Conversations::new(), applied: vec![], changes: vec![] };
         engine.transact(|turn| {
             match opening {
+                Opening::Reader => turn.kernel.is_reader = true,
                 Opening::Restart => recover_from_restart(turn)?,
                 Opening::Reload(running) => recover_from_trap(turn, running)?,
             }
@@ -48,11 +49,13 @@ impl Engine {
 
     pub fn call(&mut self, caller: &Caller, invocation: &Invocation) -> Result<command::Outcome> {
         let input = parse_object(&invocation.input)?;
-        Ok(match self.dispatch(caller, &invocation.name, input, invocation.continuation.as_deref())? {
+        let Invocation { name, continuation, typist_offset, .. } = invocation;
+        Ok(match self.dispatch(caller, name, input, continuation.as_deref(), *typist_offset)? {
             Outcome::Pending(pending) => command::Outcome::Pending(pending),
             Outcome::Done { view, succeeded } => command::Outcome::Done(Reply {
                 json: view.json(),
                 text: invocation.want_text.then(|| view.text()),
+                emphasis: if invocation.want_text { view.emphasis() } else { vec![] },
                 succeeded,
             }),
         })
@@ -65,9 +68,16 @@ impl Engine {
         name: &str,
         input: Map<String, Value>,
         continuation: Option<&str>,
+        typist_offset: Option<i32>,
     ) -> Result<Outcome> {
         let command = catalog::find(name)?;
-        let writer = if caller.role == crate::wit::types::Role::Human { Writer::Program } else { Writer::Model };
+        let writer = match caller.role {
+            Role::Human => typist_offset.map_or(Writer::Program, Writer::Typist),
+            Role::Coordinator | Role::Member(_) => Writer::Model,
+        };
+        if self.kernel.is_reader {
+            self.kernel.store.catch_up()?;
+        }
         self.kernel.begin();
         let outcome = self.kernel.attempt(|kernel| {
             let outcome = command.run(kernel, Origin { caller, tool_user: None, continuation }, input, writer)?;
@@ -90,6 +100,7 @@ impl Engine {
             judge_facts(turn.kernel)?;
             run::enforce_deadlines(turn.kernel)?;
             advance_agents(turn)?;
+            turn.kernel.attempt(features::use_idle_time).or_else(|error| report_fault(turn.kernel, error))?;
             let live_ids = agent::live_ids(turn.kernel)?;
             turn.conversations.retain(|id, _| live_ids.contains(id));
             is_live(turn.kernel)
@@ -158,10 +169,15 @@ fn advance_agents(turn: &mut Turn) -> Result<()> {
 
 /// Damage that one fact meets is reported, and holds up no other work.
 fn judge_facts(kernel: &mut Kernel) -> Result<()> {
-    features::judge_all(kernel, |kernel, error| {
-        kernel.announce(json!({"type": "fault", "error": error.message}));
-        Ok(())
-    })
+    features::judge_all(kernel, report_fault)
+}
+
+fn report_fault(kernel: &mut Kernel, error: Error) -> Result<()> {
+    if error.is_fatal() {
+        return Err(error);
+    }
+    kernel.announce(json!({"type": "fault", "error": error.message}));
+    Ok(())
 }
 
 /// Runs `work` for one agent. Damage to that agent's state stops it alone.
@@ -184,7 +200,7 @@ fn set_aside(turn: &mut Turn, id: &str, error: Error) -> Result<()> {
 }
 
 fn is_live(kernel: &Kernel) -> Result<bool> {
-    if !effect::open(kernel)?.is_empty() {
+    if !effect::open(kernel)?.values().all(|effect| features::is_dispensable(effect)) {
         return Ok(true);
     }
     for agent in agent::live(kernel)? {

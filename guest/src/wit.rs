@@ -14,6 +14,8 @@ macro_rules! bindings {
             additional_member_attributes: {
                 $($omitted: [#[serde(skip_serializing_if = "Option::is_none")]],)*
                 "pbot:engine/agent@0.1.0/report.agent": [#[serde(flatten)]],
+                "pbot:engine/history@0.1.0/hit.brief": [#[serde(flatten)]],
+                "pbot:engine/history@0.1.0/node.brief": [#[serde(flatten)]],
             },
         });
     };
@@ -38,6 +40,19 @@ pub mod generated {
             "pbot:engine/agent@0.1.0/report-part",
             "pbot:engine/agent@0.1.0/specialist",
             "pbot:engine/agent@0.1.0/start-options",
+            "pbot:engine/history@0.1.0/brief",
+            "pbot:engine/history@0.1.0/entry",
+            "pbot:engine/history@0.1.0/entry-role",
+            "pbot:engine/history@0.1.0/exchange",
+            "pbot:engine/history@0.1.0/hit",
+            "pbot:engine/history@0.1.0/hits",
+            "pbot:engine/history@0.1.0/node",
+            "pbot:engine/history@0.1.0/node-kind",
+            "pbot:engine/history@0.1.0/node-options",
+            "pbot:engine/history@0.1.0/node-source",
+            "pbot:engine/history@0.1.0/search-options",
+            "pbot:engine/history@0.1.0/source-host",
+            "pbot:engine/history@0.1.0/transcript",
             "pbot:engine/team@0.1.0/answer-source",
             "pbot:engine/team@0.1.0/author",
             "pbot:engine/team@0.1.0/author-kind",
@@ -74,5 +89,5 @@ pub mod generated {
     }
 }
 
-pub use generated::exports::pbot::engine::{agent, command, driver, team};
+pub use generated::exports::pbot::engine::{agent, command, driver, history, team};
 pub use generated::pbot::engine::{filesystem, model, storage, tools, types};

@@ -18,6 +18,13 @@ pub trait Storage: Send {
     fn scan(&mut self, scope: Scope, range: &Range) -> Result<Vec<Entry>, StorageError>;
     /// Makes all the writes or none, and returns the new revision.
     fn commit(&mut self, scope: Scope, expected_revision: u64, writes: &[Write]) -> Result<u64, StorageError>;
+    /// A second way into the same store, for long reads on another thread. Without one, those go
+    /// in short slices between other work.
+    fn reader(&self) -> Option<Box<dyn Storage>> {
+        None
+    }
+    /// For a `reader`: while set, it sees no commit made after its first read.
+    fn stand_still(&mut self, _is_still: bool) {}
 }
 
 /// Language models. The engine owns retries and budgets.

@@ -40,6 +40,8 @@ pub struct Action {
 pub enum Access {
     /// It answers at once and starts nothing.
     Read,
+    /// It starts nothing, but may first update an index in the store.
+    Query,
     /// It starts nothing, and may take long.
     Wait,
     /// It may start work.

@@ -3,7 +3,7 @@
 use crate::Storage;
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use anyhow::{Context, Result, bail};
-use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
+use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
@@ -11,6 +11,8 @@ use std::path::{Path, PathBuf};
 /// Covers the tables here and the rows that the guest keeps in them.
 const FORMAT_VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"pbot");
+/// How much of the store a reader maps. That makes long reads faster, and counts as its memory.
+const MAPPED_BYTES: i64 = 192 << 20;
 
 /// With row ids, since large values make a `WITHOUT ROWID` table slow to search.
 const SCHEMA: &str = "
@@ -67,6 +69,8 @@ fn connect(file: &Path) -> Result<Connection> {
         }
         // Without `fullfsync`, macOS leaves a commit in the drive's cache.
         connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
+        // What a person has had forgotten must not linger in free pages.
+        connection.execute_batch("PRAGMA secure_delete = ON;")?;
         if is_new {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             transaction.execute_batch(SCHEMA)?;
@@ -130,6 +134,21 @@ impl Storage for SqliteStorage {
             }
             transaction.commit().map(|()| Ok(revision + 1))
         })?
+    }
+
+    fn reader(&self) -> Option<Box<dyn Storage>> {
+        let file = self.workspace.path().filter(|file| !file.is_empty())?;
+        let workspace =
+            Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
+                .ok()?;
+        workspace.pragma_update(None, "mmap_size", MAPPED_BYTES).ok()?;
+        Some(Box::new(Self { workspace, library_file: self.library_file.clone(), library: None }))
+    }
+
+    fn stand_still(&mut self, is_still: bool) {
+        if let Err(cause) = self.workspace.execute_batch(if is_still { "BEGIN" } else { "ROLLBACK" }) {
+            tracing::warn!("a long read may see commits made meanwhile: {cause}");
+        }
     }
 }
 

@@ -10,6 +10,6 @@ mod generated {
     });
 }
 
-pub use generated::exports::pbot::engine::{agent, command, driver, team};
+pub use generated::exports::pbot::engine::{agent, command, driver, history, team};
 pub use generated::pbot::engine::{filesystem, http, model, process, storage, tools, types};
 pub use generated::{Engine as Exports, EnginePre as ExportsPre};

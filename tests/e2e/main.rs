@@ -1,16 +1,20 @@
 //! End to end: the real binary, component, SQLite and HTTP. Only the model is scripted.
 
 mod agents;
+mod conformance;
 mod coordinator;
 mod embedding;
 mod files;
 mod guard;
+mod history;
+mod history_import;
+mod history_search;
+mod history_summaries;
 mod long_lives;
 mod owner;
 mod records;
 mod recovery;
 mod shell;
-mod conformance;
 mod support;
 mod teams;
 mod workspace;

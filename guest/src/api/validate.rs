@@ -12,11 +12,13 @@ pub const MAX_INPUT_BYTES: usize = 16 << 20;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Writer {
     Program,
+    /// A person who typed words, with how many seconds their clock is ahead of UTC.
+    Typist(i32),
     Model,
 }
 
 /// Input that has passed validation.
-pub struct Args(Map<String, Value>);
+pub struct Args(Map<String, Value>, Writer);
 
 pub fn parse_object(json: &str) -> Result<Map<String, Value>> {
     if json.len() > MAX_INPUT_BYTES {
@@ -60,7 +62,7 @@ pub fn validate(
     if let Some(Field { name, kind, .. }) = shape.required.iter().find(|field| !accepted.contains_key(field.name)) {
         refuse!(InvalidInput, "{name} is missing; it must be {}: {subject} {}", kind.expectation(), shape.usage());
     }
-    Ok(Args(accepted))
+    Ok(Args(accepted, writer))
 }
 
 fn is_empty(value: &Value) -> bool {
@@ -125,6 +127,11 @@ fn describe(value: &Value) -> String {
 }
 
 impl Args {
+    /// Present when a person typed these as words.
+    pub fn utc_offset(&self) -> Option<i32> {
+        if let Writer::Typist(offset) = self.1 { Some(offset) } else { None }
+    }
+
     /// Whether the field is given, and neither empty nor at its default.
     pub fn says_something(&self, field: &Field) -> bool {
         self.0.get(field.name).is_some_and(|value| !is_empty(value) && field.kind.default().as_ref() != Some(value))

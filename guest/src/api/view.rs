@@ -1,11 +1,17 @@
 //! A command's result, which callers get as its own type, as JSON or as text for people.
 
+use crate::wit::command::Span;
 use serde::Serialize;
 use std::any::Any;
 
 pub trait View: Any {
     fn json(&self) -> String;
     fn text(&self) -> String;
+
+    /// The parts of the text that should stand out.
+    fn emphasis(&self) -> Vec<Span> {
+        vec![]
+    }
 }
 
 /// A [`View`] whose JSON is its serde form.

@@ -2,30 +2,51 @@
 //! meet one validator, and takes the command's result as the type that it already is.
 
 use super::{Component, with_engine};
-use crate::api::error::{Result, error};
+use crate::api::error::Result;
 use crate::features::action::Outcome;
+use crate::features::history::feed::Fed;
+use crate::features::history::read::Reading;
+use crate::features::history::search::Found;
 use crate::features::specialists::view::Specialists;
 use crate::features::team::view::{Stored, Teams};
 use crate::wit::agent::{self, Accepted, Delivery, ReadOptions, Report, Specialist, StartOptions};
+use crate::wit::history::{self, Hits, Node, NodeOptions, SearchOptions, Transcript};
 use crate::wit::team::{self, Page, PageOptions, RunOptions, Seat, TeamStatus};
 use crate::wit::types::Caller;
 use serde_json::{Map, Value, json};
 use std::any::Any;
 
-/// `None` while the command is pending. `parts` are objects whose fields together are the input.
-fn poll<T: Any>(caller: &Caller, command: &str, parts: &[Value]) -> Result<Option<T>> {
+/// The result, or else the continuation. `parts` are objects whose fields together are the input.
+fn attempt<T: Any>(
+    caller: &Caller,
+    command: &str,
+    parts: &[Value],
+    continuation: Option<&str>,
+) -> Result<Result<T, String>> {
     let input: Map<_, _> = parts.iter().filter_map(Value::as_object).flat_map(Clone::clone).collect();
-    match with_engine(|engine| engine.dispatch(caller, command, input, None))? {
-        Outcome::Pending(_) => Ok(None),
+    match with_engine(|engine| engine.dispatch(caller, command, input, continuation, None))? {
+        Outcome::Pending(pending) => Ok(Err(pending.continuation)),
         Outcome::Done { view, .. } => {
             let view: Box<dyn Any> = view;
-            Ok(Some(*view.downcast().expect("each export names the type that its command returns")))
+            Ok(Ok(*view.downcast().expect("each export names the type that its command returns")))
         }
     }
 }
 
+/// `None` while the command is pending.
+fn poll<T: Any>(caller: &Caller, command: &str, parts: &[Value]) -> Result<Option<T>> {
+    attempt(caller, command, parts, None).map(Result::ok)
+}
+
+/// For a command that waits for nothing, though it may work in slices.
 fn call<T: Any>(caller: &Caller, command: &str, parts: &[Value]) -> Result<T> {
-    poll(caller, command, parts)?.ok_or_else(|| error!(Conflict, "{command} did not finish"))
+    let mut continuation = None;
+    loop {
+        match attempt(caller, command, parts, continuation.as_deref())? {
+            Ok(result) => return Ok(result),
+            Err(next) => continuation = Some(next),
+        }
+    }
 }
 
 fn on_agent(action: &str, agent_id: String) -> Value {
@@ -110,5 +131,20 @@ impl team::Guest for Component {
     fn post(caller: Caller, team_id: String, text: String, reply_to: Option<u32>) -> Result<u32> {
         let input = json!({"teamId": team_id, "text": text, "replyTo": reply_to});
         call(&caller, "post", &[input]).map(|Stored { seq, .. }| seq)
+    }
+}
+
+impl history::Guest for Component {
+    fn search(caller: Caller, options: SearchOptions) -> Result<Hits> {
+        call(&caller, "history", &[json!({"action": "search"}), json!(options)]).map(|Found { hits, .. }| hits)
+    }
+
+    fn read(caller: Caller, id: String, options: NodeOptions) -> Result<Node> {
+        call(&caller, "history", &[json!({"action": "read", "id": id}), json!(options)])
+            .map(|Reading { node, .. }| node)
+    }
+
+    fn feed(caller: Caller, transcript: Transcript) -> Result<u32> {
+        call(&caller, "history", &[json!({"action": "feed"}), json!(transcript)]).map(|Fed { added }| added)
     }
 }

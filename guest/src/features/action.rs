@@ -46,6 +46,7 @@ pub struct Action {
 #[serde(rename_all = "camelCase")]
 pub enum Access {
     Read,
+    Query,
     Wait,
     Write,
 }
@@ -204,7 +205,7 @@ impl Call<'_> {
         };
         if succeeded.is_none() && deadline.is_none_or(|deadline| now < deadline) {
             let continuation = deadline.map(|deadline| deadline.to_string()).unwrap_or_default();
-            return Ok(Outcome::Pending(Pending { continuation, retry_at: deadline, progress: None }));
+            return Ok(Outcome::Pending(Pending { continuation, retry_at: deadline, progress: None, aside: false }));
         }
         Ok(Outcome::Done { view: Box::new(view()?), succeeded: succeeded.unwrap_or(false) })
     }

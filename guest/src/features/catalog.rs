@@ -1,7 +1,7 @@
 //! The catalog: what hosts build their flags, help and tool lists from.
 
 use super::COMMANDS;
-use super::action::{Action, Command};
+use super::action::{Action, Callers, Command};
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::schema;
@@ -47,20 +47,25 @@ pub fn tool_spec(name: &str, command: &Command) -> ToolSpec {
     ToolSpec { name: name.into(), description: description(command), parameters: parameters(command).to_string() }
 }
 
+/// A model is not told of what only a person may do.
+fn tool_actions(command: &Command) -> impl Iterator<Item = &Action> {
+    command.actions.iter().filter(|action| action.callers != Callers::Human)
+}
+
 fn description(command: &Command) -> String {
     let line = |action: &Action| {
         let optional = action.shape.optional.iter().map(|field| format!("{}?", field.name));
         let fields: Vec<_> = action.shape.required.iter().map(|field| field.name.to_owned()).chain(optional).collect();
         format!("\n{}({}): {}", action.name, fields.join(", "), action.summary)
     };
-    command.actions.iter().map(line).fold(command.summary.to_owned(), |text, line| text + &line)
+    tool_actions(command).map(line).fold(command.summary.to_owned(), |text, line| text + &line)
 }
 
 /// One flat object for all the actions, since providers refuse a union at a schema's root.
 fn parameters(command: &Command) -> Value {
-    let names: Vec<_> = command.actions.iter().map(|action| action.name).collect();
+    let names: Vec<_> = tool_actions(command).map(|action| action.name).collect();
     let mut properties = Map::from_iter([("action".into(), json!({"type": "string", "enum": names}))]);
-    for field in command.actions.iter().flat_map(|action| action.shape.fields()) {
+    for field in tool_actions(command).flat_map(|action| action.shape.fields()) {
         properties.entry(field.name).or_insert_with(|| schema::brief(field));
     }
     json!({"type": "object", "properties": properties, "required": ["action"]})

@@ -6,6 +6,7 @@ mod approval;
 pub mod catalog;
 mod coordinator;
 mod discuss;
+pub mod history;
 mod python;
 mod records;
 #[cfg(test)]
@@ -18,7 +19,7 @@ mod workspace;
 
 use crate::api::error::{Error, Result};
 use crate::kernel::Kernel;
-use crate::kernel::effect::Ended;
+use crate::kernel::effect::{Effect, Ended, Owner};
 use crate::kernel::fact::Fact;
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
@@ -31,6 +32,7 @@ const COMMANDS: &[&Command] = &[
     &team::TEAM,
     &team::POST,
     &team::TEAM_MESSAGE,
+    &history::HISTORY,
     &discuss::DISCUSS,
     &coordinator::SESSION,
     &coordinator::INBOX,
@@ -52,7 +54,8 @@ const TOOLS: &[&Tool] = &[
     &approval::ASK_USER,
 ];
 
-const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] = &[specialists::judge, team::judge, coordinator::judge];
+const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] =
+    &[specialists::judge, team::judge, coordinator::judge, history::judge];
 
 /// Has every feature judge every fact, and the facts that follow from those. A judgement that
 /// fails is undone, and `on_damage` decides whether that fails the transaction.
@@ -82,6 +85,18 @@ pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, ended: Ended) -> Resu
         python::announce(kernel);
     } else if feature == workspace::INIT.name {
         workspace::on_init_applied(kernel, ended);
+    } else if feature == history::HISTORY.name {
+        history::on_call_ended(kernel, ended)?;
     }
     Ok(())
+}
+
+/// Work for when agents are idle. It runs last in each tick.
+pub fn use_idle_time(kernel: &mut Kernel) -> Result<()> {
+    history::organize(kernel, coordinator::is_attended)
+}
+
+/// Whether an effect is no reason for a host to stay up.
+pub fn is_dispensable(effect: &Effect) -> bool {
+    matches!(&effect.owner, Owner::Feature(name) if name == history::HISTORY.name)
 }

@@ -34,7 +34,9 @@ pub fn announce(kernel: &mut Kernel) {
 }
 
 fn setup(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    let pending = |continuation: String| Ok(Outcome::Pending(Pending { continuation, retry_at: None, progress: None }));
+    let pending = |continuation: String| {
+        Ok(Outcome::Pending(Pending { continuation, retry_at: None, progress: None, aside: false }))
+    };
     let Some(state) = kernel.host.tools_python() else {
         refuse!(Unavailable, "this host offers no Python environment")
     };

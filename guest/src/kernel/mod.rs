@@ -19,7 +19,7 @@ pub mod text;
 pub mod tokens;
 
 use crate::Host;
-use crate::api::error::Result;
+use crate::api::error::{Result, refuse};
 use crate::wit::driver::Options;
 use crate::wit::storage::Scope;
 use fact::Fact;
@@ -33,6 +33,8 @@ pub struct Kernel {
     pub store: Store,
     /// When this command or tick began.
     pub now: u64,
+    /// This is a second instance, which only reads, and which no agent waits for.
+    pub is_reader: bool,
     /// The soonest time at which something is due.
     wake_at: Option<u64>,
     facts: Vec<Fact>,
@@ -53,7 +55,8 @@ impl Kernel {
     pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
         let store = Store::open(host.clone(), Scope::Workspace)?;
         let now = host.now_ms();
-        Ok(Self { host, options, store, now, wake_at: None, facts: vec![], outbox: vec![], changes: vec![] })
+        let (is_reader, wake_at, facts, outbox, changes) = Default::default();
+        Ok(Self { host, options, store, now, is_reader, wake_at, facts, outbox, changes })
     }
 
     pub fn begin(&mut self) {
@@ -106,6 +109,10 @@ impl Kernel {
     /// Commits, and only then starts effects.
     pub fn commit(&mut self) -> Result<Committed> {
         let (outbox, changes) = (std::mem::take(&mut self.outbox), std::mem::take(&mut self.changes));
+        if self.is_reader && self.store.savepoint() > 0 {
+            self.store.roll_back(0);
+            refuse!(Forbidden, "this instance only reads");
+        }
         self.store.commit()?;
         Ok(Committed { changes, applied: effect::carry_out(self.host.as_ref(), outbox) })
     }

@@ -4,7 +4,7 @@
 //! command, surviving a failed commit and replacing a trapped instance need no further care.
 
 use crate::Host;
-use crate::api::error::{Result, error};
+use crate::api::error::{Error, Result, error};
 use crate::api::view::to_json;
 use crate::wit::storage::{Entry, Range, Scope, Write};
 use serde::Serialize;
@@ -15,6 +15,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 const CACHE_BYTES: usize = 16 << 20;
+const READER_CACHE_BYTES: usize = 48 << 20;
 /// What a cached key costs beyond its encoded value.
 const CACHE_ENTRY_BYTES: usize = 128;
 
@@ -54,6 +55,9 @@ pub struct Store {
     revision: u64,
     cache: RefCell<HashMap<String, Value>>,
     cached_bytes: Cell<usize>,
+    /// These two are for a reader.
+    room_for_bytes: Cell<usize>,
+    calls_since_commit: u64,
     pending: BTreeMap<String, Value>,
     /// What each write replaced in `pending`.
     undo: Vec<(String, Option<Value>)>,
@@ -62,8 +66,9 @@ pub struct Store {
 impl Store {
     pub fn open(host: Rc<dyn Host>, scope: Scope) -> Result<Self> {
         let revision = host.storage_revision(scope)?;
-        let (cache, cached_bytes, pending, undo) = Default::default();
-        Ok(Self { host, scope, revision, cache, cached_bytes, pending, undo })
+        let (cache, cached_bytes, calls_since_commit, pending, undo) = Default::default();
+        let room_for_bytes = READER_CACHE_BYTES.into();
+        Ok(Self { host, scope, revision, cache, cached_bytes, room_for_bytes, calls_since_commit, pending, undo })
     }
 
     pub fn get<T: Row>(&self, key: &str) -> Result<Option<Rc<T>>> {
@@ -87,7 +92,7 @@ impl Store {
 
     /// A row that another row refers to, so that its absence is damage.
     pub fn require<T: Row>(&self, key: &str) -> Result<Rc<T>> {
-        self.get(key)?.ok_or_else(|| error!(StoreDamaged, "the stored value {key} is missing"))
+        self.get(key)?.ok_or_else(|| missing(key))
     }
 
     pub fn get_or_default<T: Row + Default>(&self, key: &str) -> Result<Rc<T>> {
@@ -100,6 +105,36 @@ impl Store {
             Some(value) => Ok(value.encode()),
             None => Ok(self.host.storage_get(self.scope, key)?),
         }
+    }
+
+    /// Bytes that another row refers to.
+    pub fn require_bytes(&self, key: &str) -> Result<Rc<Vec<u8>>> {
+        match self.pending.get(key).cloned().or_else(|| self.cache.borrow().get(key).cloned()) {
+            Some(Value::Bytes(bytes)) => Ok(bytes),
+            _ => self.get_bytes(key)?.map(Rc::new).ok_or_else(|| missing(key)),
+        }
+    }
+
+    /// As `require_bytes`, but a reader keeps them while it has room. Filling fresh memory is slow,
+    /// so it does only once a second call has come with no commit between.
+    pub fn require_cached_bytes(&self, key: &str) -> Result<Rc<Vec<u8>>> {
+        let bytes = self.require_bytes(key)?;
+        if self.calls_since_commit > 1
+            && let Some(room) = self.room_for_bytes.get().checked_sub(bytes.len())
+            && self.cache.borrow_mut().insert(key.into(), Value::Bytes(bytes.clone())).is_none()
+        {
+            self.room_for_bytes.set(room);
+        }
+        Ok(bytes)
+    }
+
+    /// For a reader, before each call: drops the cache if the writer has committed since it was filled.
+    pub fn catch_up(&mut self) -> Result<()> {
+        if self.host.storage_revision(self.scope)? != self.revision {
+            *self = Self::open(self.host.clone(), self.scope)?;
+        }
+        self.calls_since_commit += 1;
+        Ok(())
     }
 
     /// The entries of a range, with this transaction's writes in effect.
@@ -200,11 +235,16 @@ impl Store {
         if self.cached_bytes.get() > CACHE_BYTES {
             cache.clear();
             self.cached_bytes.set(0);
+            self.room_for_bytes.set(READER_CACHE_BYTES);
         }
         if cache.insert(key, value).is_none() {
             self.cached_bytes.update(|total| total + bytes + CACHE_ENTRY_BYTES);
         }
     }
+}
+
+fn missing(key: &str) -> Error {
+    error!(StoreDamaged, "the stored value {key} is missing")
 }
 
 pub fn decode<T: DeserializeOwned>(key: &str, bytes: &[u8]) -> Result<T> {

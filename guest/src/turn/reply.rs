@@ -22,7 +22,7 @@ pub fn on_model_ended(turn: &mut Turn, agent_id: &str, outcome: Result<Reply, Fa
         Ok(reply) => {
             cycle::charge(turn.kernel, agent_id, reservation, reply.tokens)?;
             match summarise_before {
-                Some(keep_from) => compaction::finish(turn, &agent, keep_from, &text_of(&reply.parts)),
+                Some(keep_from) => compaction::finish(turn, &agent, keep_from, &reply.text()),
                 None => on_answer(turn.kernel, agent_id, reply),
             }
         }
@@ -45,6 +45,13 @@ pub fn on_model_ended(turn: &mut Turn, agent_id: &str, outcome: Result<Reply, Fa
             };
             fail(turn.kernel, agent_id, cause, failure.message)
         }
+    }
+}
+
+impl Reply {
+    /// Without reasoning or calls.
+    pub fn text(&self) -> String {
+        text_of(&self.parts)
     }
 }
 

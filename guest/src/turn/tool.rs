@@ -142,10 +142,11 @@ fn run(turn: &mut Turn, agent: &Agent, rerun: Rerun) -> Result<bool> {
         Ok(ToolStep::Done(output)) => return finish(kernel, agent, output).map(|()| true),
         Ok(ToolStep::Wait { continuation: next, retry_at }) => {
             retry_at.into_iter().for_each(|time| kernel.wake_by(time));
-            if continuation == Some(&next) {
-                return Ok(false);
+            if continuation != Some(&next) {
+                cycle::enter(kernel, &agent.id, Phase::Waiting { tool: name, continuation: next })?;
             }
-            Phase::Waiting { tool: name, continuation: next }
+            // A call that works in slices gets its next one after the other agents have had their turn.
+            return Ok(continuation.is_none());
         }
         Ok(ToolStep::Ask(request)) if authority.unattended => {
             let refusal = match request.kind {

@@ -60,6 +60,11 @@ impl Calls {
         }
     }
 
+    /// For an instance that starts none.
+    pub fn unheard(&self) -> Self {
+        Self::new(self.runtime.clone(), |_, _| {})
+    }
+
     pub fn start(&mut self, id: u64, kind: Kind, call: BoxFuture<'static, Outcome>) {
         let report = self.report.clone();
         let task = self.runtime.spawn(async move {

@@ -1,6 +1,6 @@
 //! One instance of the component, within its caps.
 
-use super::imports::Lent;
+use super::imports::{Lent, Services};
 use super::{Caps, Component, watchdog};
 use crate::wit::Exports;
 use anyhow::{Result, anyhow};
@@ -36,6 +36,15 @@ impl Instance {
             Some(Trap::Interrupt) => anyhow!("it ran past its cap of {:?} for one call", self.caps.call_time),
             _ => anyhow!("{trap:#} {}", self.store.data().last_words()),
         })
+    }
+
+    /// A second instance that is lent a reader of this one's storage, if that has any.
+    pub fn reader(&mut self) -> Option<Self> {
+        let Services { storage, model, filesystem, calls, .. } = self.lent().services().ok()?;
+        let (storage, model, filesystem) = (storage.reader()?, model.clone(), filesystem.clone());
+        let services =
+            Services { storage, model, filesystem, tools: None, calls: calls.unheard(), viewers: Default::default() };
+        Self::new(&self.component, Lent::new(Some(services)), self.caps).ok()
     }
 
     /// A fresh instance, which is lent all that this one was.

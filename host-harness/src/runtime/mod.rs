@@ -5,6 +5,7 @@ mod component;
 mod events;
 mod imports;
 mod instance;
+mod reader;
 mod watchdog;
 mod worker;
 
@@ -134,8 +135,13 @@ impl Host {
 
     /// Runs a command with one JSON object as input. Actions such as `wait` resolve when their work is over.
     pub async fn call(&self, caller: &Caller, name: &str, input: impl ToString) -> Result<Reply, Error> {
-        let invocation =
-            Invocation { name: name.into(), input: input.to_string(), want_text: false, continuation: None };
+        let invocation = Invocation {
+            name: name.into(),
+            input: input.to_string(),
+            want_text: false,
+            typist_offset: None,
+            continuation: None,
+        };
         self.invoke(caller.clone(), invocation, drop).await
     }
 

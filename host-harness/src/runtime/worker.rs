@@ -4,6 +4,7 @@ use super::calls::{Calls, Outcome};
 use super::events::{Event, Viewers};
 use super::imports::Lent;
 use super::instance::Instance;
+use super::reader::Reader;
 use crate::wit::Exports;
 use crate::wit::command::{self, Fraction, Invocation, Reply};
 use crate::wit::driver::{Opening, Options};
@@ -35,7 +36,9 @@ pub struct Command {
 }
 
 pub struct Worker {
-    /// Dropped first: `live` closing tells the host that the storage is closed.
+    /// Started when it is first needed.
+    reader: Option<Reader>,
+    /// Dropped before `live`, whose closing tells the host that the storage is closed.
     instance: Instance,
     options: Options,
     viewers: Viewers,
@@ -66,6 +69,7 @@ impl Worker {
     ) -> Result<Self, Error> {
         let (pending, replies) = Default::default();
         let mut worker = Self {
+            reader: None,
             instance,
             options,
             viewers,
@@ -142,6 +146,13 @@ impl Worker {
         })
     }
 
+    fn reader(&mut self) -> Option<&Reader> {
+        if self.reader.is_none() {
+            self.reader = self.instance.reader().map(|instance| Reader::start(instance, self.options.clone()));
+        }
+        self.reader.as_ref()
+    }
+
     fn attempt(&mut self, mut command: Command) {
         let Command { caller, invocation, .. } = &command;
         let result = match self
@@ -150,8 +161,13 @@ impl Worker {
         {
             Ok(command::Outcome::Pending(pending)) => {
                 pending.progress.into_iter().for_each(&command.on_progress);
-                self.wake_by(pending.retry_at);
                 command.invocation.continuation = Some(pending.continuation);
+                if pending.aside
+                    && let Some(reader) = self.reader()
+                {
+                    return reader.take_over(command);
+                }
+                self.wake_by(pending.retry_at);
                 return self.pending.push(command);
             }
             Ok(command::Outcome::Done(reply)) => Ok(reply),

@@ -118,6 +118,11 @@ pub fn any_under_way(kernel: &Kernel, main: &Agent) -> Result<bool> {
     Ok(watched(kernel)?.iter().any(|job| job.main == main.id && !job.over && job.once))
 }
 
+/// Whether a person is at the session's chat.
+pub fn is_attended(kernel: &Kernel, session: &str) -> Result<bool> {
+    Ok(watched(kernel)?.iter().any(|job| job.session == session && job.standing))
+}
+
 /// The authority of the coordinator's running cycle, if that is a chat's and so can be steered.
 pub fn steerable(kernel: &Kernel, main: &Agent) -> Result<Option<Authority>> {
     let Some(cycle) = main.running_cycle() else { return Ok(None) };

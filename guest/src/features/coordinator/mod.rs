@@ -16,7 +16,7 @@ use crate::kernel::record::{self, Source};
 use crate::kernel::{Kernel, cycle, specialist};
 use crate::wit::agent::Delivery;
 pub use inbox::{INBOX, silence_inboxes};
-pub use job::{judge, review_jobs};
+pub use job::{is_attended, judge, review_jobs};
 pub use notices::deliver_notices;
 use serde_json::json;
 use std::rc::Rc;

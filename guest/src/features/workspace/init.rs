@@ -53,7 +53,12 @@ fn init(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         Some(json) => serde_json::from_str(json).map_err(|_| error!(InvalidInput, "init gave no such continuation"))?,
     };
     if effect::open(kernel)?.contains_key(&attempt.effect) {
-        return Ok(Outcome::Pending(Pending { continuation: to_json(&attempt), retry_at: None, progress: None }));
+        return Ok(Outcome::Pending(Pending {
+            continuation: to_json(&attempt),
+            retry_at: None,
+            progress: None,
+            aside: false,
+        }));
     }
     let Attempt { created, existing, obstacle, .. } = attempt;
     if let Some(failure) = kernel.store.get::<String>(FAILURE_KEY)?.filter(|_| !created.is_empty()) {

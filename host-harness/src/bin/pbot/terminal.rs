@@ -1,5 +1,6 @@
 //! Writing to the terminal. Text from models and users is never allowed to act as a control sequence.
 
+use pbot::wit::command::Span;
 use std::io::Write;
 
 /// `text` with each control character but newline and tab, and each override of text direction, made visible.
@@ -23,6 +24,26 @@ pub fn clean(text: &str) -> String {
 /// A result, on standard output.
 pub fn print(text: &str) {
     let _ = std::io::stdout().write_all((clean(text) + "\n").as_bytes());
+}
+
+/// A result, with some parts of it in colour where the output takes any.
+pub fn print_with_emphasis(text: &str, emphasis: &[Span]) {
+    let (mut shown, mut rest, mut units) = (String::new(), text, 0);
+    let mut take_until = |end: u32| {
+        let within = rest.chars().take_while(|character| {
+            let is_within = units < end;
+            units += u32::from(is_within) * character.len_utf16() as u32;
+            is_within
+        });
+        let taken;
+        (taken, rest) = rest.split_at(within.map(char::len_utf8).sum());
+        clean(taken)
+    };
+    for span in emphasis {
+        shown += &take_until(span.start);
+        shown += &console::style(take_until(span.end)).red().bold().to_string();
+    }
+    let _ = std::io::stdout().write_all((shown + &clean(rest) + "\n").as_bytes());
 }
 
 pub fn print_json(value: &serde_json::Value) {

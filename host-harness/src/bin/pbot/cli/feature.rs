@@ -30,28 +30,48 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
         let parser = Cli::command().subcommand(words::parser(command));
         let matches = parser.try_get_matches_from(arguments).map_err(|error| super::usage(Some(error), name))?;
         let mut options = Options::from_arg_matches(&matches).map_err(|error| super::usage(Some(error), name))?;
+        let mut typist_offset = None;
         let input =
             match words::input(command, matches.subcommand_matches(name).unwrap_or(&matches), &mut options.model)? {
-                Input::Words(fields) => Value::Object(fields).to_string(),
+                Input::Words(fields) => {
+                    typist_offset = Some(utc_offset());
+                    Value::Object(fields).to_string()
+                }
                 Input::Json(json) => {
                     *as_json = true;
                     if json == "-" { read_standard_input()? } else { json }
                 }
             };
         let caller = options.caller(context.route(options.model.as_deref())?);
-        let need = if catalog.access(name, &input) == Access::Read { Need::Read } else { Need::Work };
+        let need = match catalog.access(name, &input) {
+            Access::Read => Need::Read,
+            Access::Query => Need::Query,
+            Access::Wait | Access::Write => Need::Work,
+        };
         let client = match &client {
             Some(client) => client,
             None => client.insert(Client::open(context, need).await?),
         };
         client.configure(context, caller.model.as_ref());
-        call_and_print(client, &caller, name, input, *as_json).await
+        let invocation =
+            Invocation { name: name.into(), input, want_text: !*as_json, typist_offset, continuation: None };
+        call_and_print(client, &caller, invocation).await
     };
     let outcome = outcome.await;
     if let Some(client) = client {
         client.close().await;
     }
     outcome
+}
+
+/// Seconds ahead of UTC. Date libraries index every zone first, which takes longer than most commands.
+fn utc_offset() -> i32 {
+    // SAFETY: `tm` is plain data, for which zeroes are valid, and both pointers are to live values.
+    unsafe {
+        let mut local: libc::tm = std::mem::zeroed();
+        libc::localtime_r(&libc::time(std::ptr::null_mut()), &mut local);
+        local.tm_gmtoff as i32
+    }
 }
 
 pub fn local_catalog(context: &Context) -> Result<Catalog> {
@@ -73,13 +93,7 @@ pub fn read_standard_input() -> Result<String> {
 }
 
 /// Says whether the command succeeded.
-pub async fn call_and_print(
-    client: &Client,
-    caller: &Caller,
-    name: &str,
-    input: String,
-    as_json: bool,
-) -> Result<bool, Failure> {
+pub async fn call_and_print(client: &Client, caller: &Caller, invocation: Invocation) -> Result<bool, Failure> {
     let bar = Arc::new(OnceLock::new());
     let shown = bar.clone();
     let on_progress = move |Fraction { done, total }| {
@@ -90,12 +104,11 @@ pub async fn call_and_print(
         bar.set_length(total);
         bar.set_position(done);
     };
-    let invocation = Invocation { name: name.into(), input, want_text: !as_json, continuation: None };
     let reply = client.invoke(caller, invocation, on_progress).await;
     bar.get().into_iter().for_each(ProgressBar::finish_and_clear);
     let reply = reply?;
     match &reply.text {
-        Some(text) => terminal::print(text),
+        Some(text) => terminal::print_with_emphasis(text, &reply.emphasis),
         None => terminal::print_json(&serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?),
     }
     Ok(reply.succeeded)

@@ -29,6 +29,8 @@ const RETRY_AFTER: Duration = Duration::from_millis(5);
 pub enum Need {
     /// It reads the store itself.
     Read,
+    /// It opens the store itself, and makes one if there is none.
+    Query,
     /// It starts an owner.
     Work,
 }
@@ -77,7 +79,7 @@ impl Client {
             }
             match (folder.try_lock().coded("STORAGE_FAILED")?, need) {
                 (None, _) => tokio::time::sleep(RETRY_AFTER).await,
-                (Some(lock), Need::Read) => return Self::here(context, Some(lock)).await,
+                (Some(lock), Need::Read | Need::Query) => return Self::here(context, Some(lock)).await,
                 (Some(lock), Need::Work) => {
                     if let Some(client) = Self::start_owner(context, &folder, lock).await? {
                         return Ok(client);
@@ -189,8 +191,13 @@ impl Client {
 
     /// A command's result as JSON, and whether it succeeded.
     pub async fn call(&self, caller: &Caller, name: &str, input: Value) -> Result<(Value, bool)> {
-        let invocation =
-            Invocation { name: name.into(), input: input.to_string(), want_text: false, continuation: None };
+        let invocation = Invocation {
+            name: name.into(),
+            input: input.to_string(),
+            want_text: false,
+            typist_offset: None,
+            continuation: None,
+        };
         let reply = self.invoke(caller, invocation, drop).await?;
         Ok((serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?, reply.succeeded))
     }

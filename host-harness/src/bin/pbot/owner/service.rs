@@ -123,7 +123,12 @@ impl Service {
         let answer = async |id: u64, request: Request| {
             let result = async {
                 let Request::Call { caller, invocation, .. } = request else {
-                    return Ok(Reply { json: self.catalog().await?.0.clone(), text: None, succeeded: true });
+                    return Ok(Reply {
+                        json: self.catalog().await?.0.clone(),
+                        text: None,
+                        emphasis: vec![],
+                        succeeded: true,
+                    });
                 };
                 if !is_tether {
                     self.untether_for(&invocation).await?;
