@@ -1,6 +1,6 @@
 //! The `discuss` command: members, a team and a batch in one commit, so that a refusal leaves none of them.
 
-use super::action::{Action, Call, Command, Outcome};
+use super::action::{Access, Action, Call, Command, Outcome, TIMEOUT};
 use super::specialists::start;
 use super::team::batch::{self, DEADLINE, INSTRUCTION, MAX_CONCURRENT, ROUNDS};
 use super::team::{self, ROLE, TEAM_ID};
@@ -8,6 +8,7 @@ use super::toolbox::{THINKING, TOOLS_FIELD};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::paging::preview;
+use crate::api::view::Plain;
 use crate::kernel::{Kernel, agent, run};
 use crate::wit::team::PauseCause;
 use serde::Deserialize;
@@ -26,12 +27,14 @@ pub const DISCUSS: Command = Command {
     actions: &[
         Action::new(
             "start",
-            "Start the members, form a team and run it. `team wait` follows it.",
+            "Start the members, form a team and run it.",
             &[INSTRUCTION, MEMBERS],
             &[MODE, ROUNDS, MAX_CONCURRENT, DEADLINE, THINKING, TOOLS_FIELD],
             begin,
         )
         .words(1),
+        Action::new("wait", "Wait until it is over, and say what it used.", &[TEAM_ID], &[TIMEOUT], wait)
+            .access(Access::Wait),
         Action::new("stop", "Cancel the turns under way. What was published stays.", &[TEAM_ID], &[], cancel),
     ],
 };
@@ -57,6 +60,14 @@ fn begin(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let team = team::form(kernel, call.session(), &name, BRIEF, seats)?;
     batch::start(kernel, call, &team, call.args.typed(&MODE)?, true)?;
     team::show(kernel, &team.id)
+}
+
+fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    let team = team::target(kernel, call)?;
+    call.wait(kernel.now, team.succeeded(kernel)?, || {
+        let status = team::view::status(kernel, &team)?;
+        Ok(Plain { text: status.cost().unwrap_or_default(), json: serde_json::json!(status) })
+    })
 }
 
 fn cancel(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

@@ -80,6 +80,10 @@ impl Usage {
         self.unmetered_calls += other.unmetered_calls;
     }
 
+    pub fn marked_summary(&self, scripted: bool) -> String {
+        self.summary() + if scripted { " (scripted)" } else { "" }
+    }
+
     /// One line for people.
     pub fn summary(&self) -> String {
         let calls = count(self.model_calls, "model call");

@@ -1,6 +1,6 @@
 //! The live feed for viewers. Nothing here is stored.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::mpsc;
 
 /// A viewer this far behind misses events, rather than holding memory without bound.
@@ -21,18 +21,49 @@ pub enum Event {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Viewers(Arc<Mutex<Vec<mpsc::Sender<Event>>>>);
+pub(crate) struct Viewers(Arc<Mutex<Feed>>);
+
+#[derive(Default)]
+struct Feed {
+    viewers: Vec<mpsc::Sender<Event>>,
+    held: Option<Vec<Event>>,
+}
+
+impl Feed {
+    fn send(&mut self, event: impl Fn() -> Event) {
+        self.viewers.retain(|viewer| !matches!(viewer.try_send(event()), Err(mpsc::error::TrySendError::Closed(_))));
+    }
+}
 
 impl Viewers {
+    fn feed(&self) -> MutexGuard<'_, Feed> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     pub fn subscribe(&self) -> mpsc::Receiver<Event> {
         let (sender, receiver) = mpsc::channel(BACKLOG);
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(sender);
+        self.feed().viewers.push(sender);
         receiver
     }
 
-    pub fn publish(&self, event: impl Fn() -> Event) {
-        let mut viewers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        viewers.retain(|viewer| !matches!(viewer.try_send(event()), Err(mpsc::error::TrySendError::Closed(_))));
+    /// Holds streamed text back until `publish`, so that none overtakes the news of the step that it belongs to.
+    pub fn hold(&self) {
+        let mut feed = self.feed();
+        feed.held = (!feed.viewers.is_empty()).then(Vec::new);
+    }
+
+    pub fn publish(&self, changes: &[String]) {
+        let mut feed = self.feed();
+        changes.iter().for_each(|change| feed.send(|| Event::Change(change.clone())));
+        feed.held.take().into_iter().flatten().for_each(|delta| feed.send(|| delta.clone()));
+    }
+
+    fn stream(&self, delta: impl Fn() -> Event) {
+        let mut feed = self.feed();
+        match &mut feed.held {
+            Some(held) => held.push(delta()),
+            None => feed.send(delta),
+        }
     }
 }
 
@@ -47,7 +78,7 @@ impl Deltas {
     /// Shows `text` to whoever is watching.
     pub fn send(&self, text: &str) {
         if let Some(agent_id) = &self.agent_id {
-            self.viewers.publish(|| Event::Delta { agent_id: agent_id.clone(), text: text.to_owned() });
+            self.viewers.stream(|| Event::Delta { agent_id: agent_id.clone(), text: text.to_owned() });
         }
     }
 }

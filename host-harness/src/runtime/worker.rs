@@ -1,7 +1,7 @@
 //! The thread that owns the instance: it runs commands, ticks, and replaces an instance that traps.
 
 use super::calls::{Calls, Outcome};
-use super::events::{Event, Viewers};
+use super::events::Viewers;
 use super::imports::Lent;
 use super::instance::Instance;
 use super::reader::Reader;
@@ -180,12 +180,14 @@ impl Worker {
         self.wake_at = None;
         self.fatal.clone().map_or(Ok(()), Err)?;
         self.with_calls(Calls::before_tick);
-        match self.instance.run(|store, exports| exports.pbot_engine_driver().call_tick(store)) {
+        self.viewers.hold();
+        let ticked = self.instance.run(|store, exports| exports.pbot_engine_driver().call_tick(store));
+        self.viewers.publish(if let Ok(Ok(progress)) = &ticked { &progress.changes } else { &[] });
+        match ticked {
             Ok(Ok(progress)) => {
                 self.with_calls(Calls::after_tick);
                 self.unexplained_traps = 0;
                 self.wake_at = if self.with_calls(|calls| calls.has_ended()) { Some(0) } else { progress.next_tick_at };
-                progress.changes.iter().for_each(|change| self.viewers.publish(|| Event::Change(change.clone())));
                 self.live.send_if_modified(|live| std::mem::replace(live, progress.live) != progress.live);
                 Ok(())
             }

@@ -83,10 +83,11 @@ impl Job {
             error = Some(format!("{}unfinished work: {list}", error.map(|error| error + "; ").unwrap_or_default()));
         }
         let usage = mandate::get(kernel, self.id())?.usage;
+        let scripted = agent::get(kernel, &self.main)?.config.scripted;
         let json = json!({
             "requestId": self.id(), "sessionId": self.session, "state": self.state(), "answer": answer, "error": error,
             "cause": self.ending.as_ref().and_then(|ending| ending.cause), "unfinished": unfinished, "usage": usage,
-            "scripted": agent::get(kernel, &self.main)?.config.scripted,
+            "usageSummary": usage.marked_summary(scripted), "scripted": scripted,
         });
         let verdict = error.map(|error| format!("\n\n[{}: {error}]", word(self.state()))).unwrap_or_default();
         Ok(Plain { json, text: format!("{answer}{verdict}").trim_start().into() })
@@ -121,6 +122,12 @@ pub fn any_under_way(kernel: &Kernel, main: &Agent) -> Result<bool> {
 /// Whether a person is at the session's chat.
 pub fn is_attended(kernel: &Kernel, session: &str) -> Result<bool> {
     Ok(watched(kernel)?.iter().any(|job| job.session == session && job.standing))
+}
+
+/// The ids of a session's requests that are under way, but for those sent with `once`, which are their sender's alone.
+pub fn open_in_chat(kernel: &Kernel, session: &str) -> Result<Vec<String>> {
+    let jobs = watched(kernel)?.into_iter().filter(|job| job.session == session && !job.over && !job.once);
+    Ok(jobs.map(|job| job.id().into()).collect())
 }
 
 /// The authority of the coordinator's running cycle, if that is a chat's and so can be steered.

@@ -12,7 +12,7 @@ use crate::api::paging::preview;
 use crate::api::view::{Plain, count, table, word};
 use crate::kernel::agent::{self, Agent, Config, Input};
 use crate::kernel::attachment::Attachment;
-use crate::kernel::record::{self, Source};
+use crate::kernel::record::{self, Event, Source};
 use crate::kernel::{Kernel, cycle, specialist};
 use crate::wit::agent::Delivery;
 pub use inbox::{INBOX, silence_inboxes};
@@ -49,6 +49,9 @@ pub const SESSION: Command = Command {
             .words(1)
             .callers(Callers::Human),
         Action::new("leave", "From now on, wake it only for work that it started.", &[], &[], leave)
+            .callers(Callers::Human),
+        Action::new("status", "Show its last exchange, and the chat's requests under way.", &[], &[], status)
+            .access(Access::Read)
             .callers(Callers::Human),
         Action::new("list", "List the workspace's sessions.", &[], &[], list)
             .access(Access::Read)
@@ -136,6 +139,39 @@ fn leave(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     job::end_standing(kernel, call.session())?;
     review_jobs(kernel)?;
     done(Plain { json: json!({"sessionId": call.session()}), text: "Left the session.".into() })
+}
+
+fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    let main = agent::main(kernel, call.session())?;
+    let (message, answer) = main.as_ref().map(|main| last_exchange(kernel, main)).transpose()?.unwrap_or_default();
+    let open = job::open_in_chat(kernel, call.session())?;
+    done(Plain {
+        text: format!(
+            "{} under way.\nlast message  {}\nlast answer   {}",
+            count(open.len() as u64, "request"),
+            preview(&message, 200),
+            preview(&answer, 200)
+        ),
+        json: json!({
+            "sessionId": call.session(), "coordinator": main.map(|main| specialist::view(kernel, &main)).transpose()?,
+            "openRequestIds": open, "lastMessage": message, "lastAnswer": answer,
+        }),
+    })
+}
+
+/// The person's last message, and the last thing that the coordinator has said in full since.
+fn last_exchange(kernel: &Kernel, main: &Agent) -> Result<(String, String)> {
+    let (store, log, mut answer) = (&kernel.store, record::log(&main.id), String::new());
+    for seq in (0..log.len(store)?).rev() {
+        match &log.get(store, seq)?.event {
+            Event::Assistant { said, cut: false, .. } if answer.is_empty() => answer = record::spoken(store, said)?,
+            Event::Input { source: Source::User, pieces, .. } => {
+                return Ok((record::render_pieces(store, pieces)?, answer));
+            }
+            _ => {}
+        }
+    }
+    Ok((String::new(), answer))
 }
 
 fn list(kernel: &mut Kernel, _: &Call) -> Result<Outcome> {

@@ -162,6 +162,9 @@ fn author_of(agent: &Agent) -> Author {
 fn append(kernel: &mut Kernel, team: &Team, post: Post) -> Result<u32> {
     let mut change =
         json!({"type": "message", "teamId": team.id, "author": post.author, "automatic": post.source.is_some()});
+    if post.source.is_none() {
+        change["text"] = post.text.read(&kernel.store)?.into();
+    }
     let seq = Board::new(&team.id).append(&mut kernel.store, post)?;
     change["seq"] = seq.into();
     kernel.announce(change);

@@ -86,6 +86,12 @@ impl Team {
         self.batch.as_ref().map(|batch| run::get(kernel, &batch.run)).transpose()
     }
 
+    /// `None` until its batch is over.
+    pub fn succeeded(&self, kernel: &Kernel) -> Result<Option<bool>> {
+        let Some(run) = self.latest_run(kernel)? else { return Ok(Some(true)) };
+        Ok(run.is_settled().then(|| run.state() == BatchState::Finished))
+    }
+
     fn ensure_open(&self) -> Result<()> {
         if self.closed {
             refuse!(Conflict, "the team {} is closed; create another", self.name);
@@ -245,9 +251,5 @@ fn close(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let team = target(kernel, call)?;
-    let succeeded = match team.latest_run(kernel)? {
-        Some(run) => run.is_settled().then(|| run.state() == BatchState::Finished),
-        None => Some(true),
-    };
-    call.wait(kernel.now, succeeded, || view::status(kernel, &team))
+    call.wait(kernel.now, team.succeeded(kernel)?, || view::status(kernel, &team))
 }

@@ -112,15 +112,18 @@ impl TeamStatus {
         let turns = batch.rounds * self.members.len() as u32;
         format!("{}, {} of {turns} answers published{reason}", word(batch.state), batch.published)
     }
+
+    /// What its latest batch has used.
+    pub fn cost(&self) -> Option<String> {
+        self.run.as_ref().map(|batch| batch.usage.marked_summary(self.scripted))
+    }
 }
 
 impl Show for TeamStatus {
     fn show(&self) -> String {
         let closed = if self.closed { "closed; " } else { "" };
         let mut text = format!("{} ({}): {closed}{}", self.name, self.team_id, self.progress());
-        if let Some(batch) = &self.run {
-            text.push_str(&format!("\n{}{}", batch.usage.summary(), if self.scripted { " (scripted)" } else { "" }));
-        }
+        text.extend(self.cost().map(|cost| format!("\n{cost}")));
         let row = |member: &Member| {
             let requests = self.unresolved.iter().filter(|request| request.agent_id == member.agent_id);
             let requests: Vec<_> =

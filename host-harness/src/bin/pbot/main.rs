@@ -5,6 +5,7 @@ mod context;
 mod failure;
 mod owner;
 mod terminal;
+mod view;
 
 use std::process::ExitCode;
 

@@ -79,7 +79,7 @@ pub enum Command {
 }
 
 /// How the agents that a command starts are equipped.
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub struct Equipment {
     /// Reasoning effort, such as none, low or high
     #[arg(long, value_name = "EFFORT")]
@@ -89,7 +89,7 @@ pub struct Equipment {
     pub tools: Option<Vec<String>>,
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Ask {
     /// The request. Piped input is added after it
     pub text: Vec<String>,

@@ -2,8 +2,10 @@
 
 mod args;
 mod ask;
+mod chat;
 mod discuss;
 mod feature;
+mod follow;
 mod words;
 
 use crate::context::{Context, program_folder};
@@ -49,7 +51,7 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
     }
     let context = Context::new(directory.as_deref(), component.as_deref())?;
     match command {
-        None | Some(Command::Stop) => Err(Failure::usage("name a command; `pbot --help` lists them")),
+        None | Some(Command::Stop) => chat::run(&context, &options).await,
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
         Some(Command::Serve { tethered }) => owner::serve(&context, tethered).await.map(|()| true),

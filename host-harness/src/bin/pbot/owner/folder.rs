@@ -32,6 +32,10 @@ impl Folder {
         self.0.join("store.db")
     }
 
+    pub fn chat_history_file(&self) -> PathBuf {
+        self.0.join("chat-history.jsonl")
+    }
+
     pub fn log_file(&self) -> PathBuf {
         self.0.join("owner.log")
     }

@@ -10,4 +10,5 @@ mod server;
 mod service;
 
 pub use client::{Client, Need, stop};
+pub use folder::Folder;
 pub use server::serve;

@@ -1,0 +1,117 @@
+//! The engine's announcements, as far as the terminal shows them.
+
+use pbot::Event;
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(tag = "type", rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Change {
+    #[serde(skip)]
+    Delta {
+        agent_id: String,
+        text: String,
+    },
+    Cycle(Cycle),
+    Step {
+        agent_id: String,
+        compacting: bool,
+    },
+    Said {
+        agent_id: String,
+        text: String,
+    },
+    Tool {
+        agent_id: String,
+        name: String,
+        arguments: String,
+    },
+    Result {
+        agent_id: String,
+        name: String,
+        failed: bool,
+        text: String,
+    },
+    Retry {
+        agent_id: String,
+        error: String,
+        retry_at: u64,
+    },
+    Denied {
+        agent_id: String,
+        summary: String,
+    },
+    Approval,
+    Turn {
+        team_id: String,
+        agent_id: String,
+        round: u32,
+    },
+    /// Only a post has `text`: a turn's answer has just been said.
+    Message {
+        team_id: String,
+        seq: u64,
+        author: Author,
+        text: Option<String>,
+    },
+    Request {
+        session: String,
+    },
+    Fault {
+        error: String,
+    },
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Cycle {
+    pub session: String,
+    pub agent_id: String,
+    pub name: String,
+    pub main: bool,
+    /// The id of the request that it works for.
+    pub mandate: String,
+    pub state: String,
+    pub error: Option<String>,
+}
+
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Author {
+    pub name: String,
+    pub agent_id: Option<String>,
+}
+
+impl Change {
+    /// `None` for a kind that is not shown.
+    pub fn read(event: Event) -> Option<Self> {
+        match event {
+            Event::Delta { agent_id, text } => Some(Self::Delta { agent_id, text }),
+            Event::Change(json) => serde_json::from_str(&json).ok(),
+        }
+    }
+
+    /// The agent whose own work this is.
+    pub fn agent_id(&self) -> Option<&str> {
+        match self {
+            Self::Cycle(Cycle { agent_id, .. })
+            | Self::Delta { agent_id, .. }
+            | Self::Step { agent_id, .. }
+            | Self::Said { agent_id, .. }
+            | Self::Tool { agent_id, .. }
+            | Self::Result { agent_id, .. }
+            | Self::Retry { agent_id, .. }
+            | Self::Denied { agent_id, .. } => Some(agent_id),
+            _ => None,
+        }
+    }
+}
+
+impl Cycle {
+    pub fn is_running(&self) -> bool {
+        self.state == "running"
+    }
+
+    pub fn is_completed(&self) -> bool {
+        self.state == "completed"
+    }
+}
