@@ -3,6 +3,7 @@
 mod agents;
 mod conformance;
 mod coordinator;
+mod discuss;
 mod embedding;
 mod files;
 mod guard;
@@ -17,4 +18,5 @@ mod recovery;
 mod shell;
 mod support;
 mod teams;
+mod terminal;
 mod workspace;

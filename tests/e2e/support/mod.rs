@@ -1,7 +1,9 @@
 mod model;
+mod pty;
 mod world;
 
 pub use model::{Answer, Held, ModelServer, Request, call, say};
+pub use pty::Terminal;
 pub use serde_json::{Value, json};
 pub use world::World;
 

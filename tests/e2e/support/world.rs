@@ -4,7 +4,6 @@ use super::{ModelServer, text, until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::fs;
-use std::io::{Read, Seek};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
@@ -30,7 +29,7 @@ pub struct Run {
 pub struct Running {
     pub child: Child,
     stdout: tempfile::NamedTempFile,
-    stderr: fs::File,
+    stderr: tempfile::NamedTempFile,
 }
 
 impl Run {
@@ -55,15 +54,17 @@ impl Running {
         String::from_utf8_lossy(&fs::read(self.stdout.path()).unwrap()).into()
     }
 
+    pub fn stderr_so_far(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.stderr.path()).unwrap()).into()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }
 
     pub fn finish(mut self) -> Run {
         let code = until("the command ends", || self.child.try_wait().unwrap()).code();
-        let mut stderr = String::new();
-        self.stderr.rewind().and_then(|()| self.stderr.read_to_string(&mut stderr)).unwrap();
-        Run { code, stdout: self.stdout_so_far(), stderr }
+        Run { code, stdout: self.stdout_so_far(), stderr: self.stderr_so_far() }
     }
 }
 
@@ -120,8 +121,8 @@ impl World {
     }
 
     pub fn launch(mut command: Command) -> Running {
-        let (stdout, stderr) = (tempfile::NamedTempFile::new().unwrap(), tempfile::tempfile().unwrap());
-        let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.try_clone().unwrap()).spawn().unwrap();
+        let (stdout, stderr) = (tempfile::NamedTempFile::new().unwrap(), tempfile::NamedTempFile::new().unwrap());
+        let child = command.stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap()).spawn().unwrap();
         Running { child, stdout, stderr }
     }
 

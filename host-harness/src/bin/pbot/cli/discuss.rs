@@ -83,7 +83,7 @@ impl Discussion {
     fn of(team: &Value) -> Self {
         let members = team["members"].as_array().into_iter().flatten();
         let mut crew = Crew::default();
-        crew.is_discreet = true;
+        crew.is_one_team = true;
         Self {
             team_id: text(&team["teamId"]).into(),
             members: members.map(|member| (text(&member["agentId"]).into(), text(&member["name"]).into())).collect(),

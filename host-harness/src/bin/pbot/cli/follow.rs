@@ -84,10 +84,11 @@ pub async fn follow(
                 false
             }
             Some(event) = async { events.as_mut()?.recv().await } => {
-                match Change::read(event) {
-                    Some(Change::Approval) => prompt.iter_mut().for_each(Prompt::expire),
-                    change => change.iter().for_each(|change| viewer.take_in(change, screen)),
+                let change = Change::read(event);
+                if let Some(Change::Approval { .. }) = change {
+                    prompt.iter_mut().for_each(Prompt::expire);
                 }
+                change.iter().for_each(|change| viewer.take_in(change, screen));
                 false
             }
             reply = &mut ended => break reply,

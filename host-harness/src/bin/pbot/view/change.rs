@@ -40,7 +40,9 @@ pub enum Change {
         agent_id: String,
         summary: String,
     },
-    Approval,
+    Approval {
+        approval: Gate,
+    },
     Turn {
         team_id: String,
         agent_id: String,
@@ -81,6 +83,13 @@ pub struct Author {
     pub agent_id: Option<String>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Gate {
+    pub agent_id: String,
+    pub state: String,
+}
+
 impl Change {
     /// `None` for a kind that is not shown.
     pub fn read(event: Event) -> Option<Self> {
@@ -94,6 +103,7 @@ impl Change {
     pub fn agent_id(&self) -> Option<&str> {
         match self {
             Self::Cycle(Cycle { agent_id, .. })
+            | Self::Approval { approval: Gate { agent_id, .. } }
             | Self::Delta { agent_id, .. }
             | Self::Step { agent_id, .. }
             | Self::Said { agent_id, .. }

@@ -16,8 +16,8 @@ pub struct Crew {
     /// Those at work, by id.
     workers: HashMap<String, Worker>,
     busy_since: Option<Instant>,
-    /// Specialists' starts and ends are shown some other way.
-    pub is_discreet: bool,
+    /// Their turns are one piece of work, whose starts and ends are shown some other way.
+    pub is_one_team: bool,
 }
 
 struct Worker {
@@ -28,7 +28,8 @@ struct Worker {
 
 impl Crew {
     pub fn add(&mut self, agent_id: &str, name: &str, is_main: bool, doing: &str) {
-        self.busy_since = self.busy_since.filter(|_| self.is_busy()).or_else(|| Some(Instant::now()));
+        self.busy_since =
+            self.busy_since.filter(|_| self.is_busy() || self.is_one_team).or_else(|| Some(Instant::now()));
         self.workers.insert(agent_id.into(), Worker { name: one_line(name), is_main, doing: one_line(doing) });
     }
 
@@ -60,7 +61,7 @@ impl Crew {
             }
             Change::Tool { name, arguments, .. } => {
                 screen.brief_note(&format!("{who}: {name} {}", gist(arguments)));
-                *doing = one_line(name);
+                *doing = format!("using {}", one_line(name));
             }
             Change::Result { name, failed: true, text, .. } => screen.warn(&format!("{who}: {name} failed: {text}")),
             Change::Retry { error, retry_at, .. } => {
@@ -69,6 +70,8 @@ impl Crew {
                 screen.warn(&format!("{who}: retrying in {seconds}s after: {error}"));
                 "waiting to retry".clone_into(doing);
             }
+            Change::Approval { approval } if approval.state == "pending" => "waiting for you".clone_into(doing),
+            Change::Approval { .. } => "working".clone_into(doing),
             Change::Denied { summary, .. } => {
                 screen.warn(&format!("{who}: denied, as nobody is here to ask: {summary}"))
             }
@@ -84,7 +87,7 @@ impl Crew {
             self.workers.remove(agent_id);
         }
         match &cycle.error {
-            _ if cycle.main || self.is_discreet => {}
+            _ if cycle.main || self.is_one_team => {}
             Some(error) => screen.warn(&format!("{name} {state}: {error}")),
             None => screen.note(&format!("{name} {}", if cycle.is_running() { "started" } else { state })),
         }

@@ -6,7 +6,7 @@ use crate::cli::ask::conclude;
 use crate::cli::follow::text;
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::Client;
-use crate::view::{Change, Crew, Entry, Screen, Speech, Transcript, frames, one_line};
+use crate::view::{Change, Crew, Entry, INDENT, Screen, Speech, Transcript, frames, one_line};
 use console::Style;
 use futures_util::future::LocalBoxFuture;
 use futures_util::stream::FuturesUnordered;
@@ -205,7 +205,7 @@ impl<'a, 'context> Conversation<'a, 'context> {
         let Some(change) = Change::read(event) else { return Ok(()) };
         let session = &self.chat.caller.session;
         match &change {
-            Change::Approval => self.chat.prompt.expire(),
+            Change::Approval { .. } => self.chat.prompt.expire(),
             Change::Fault { error } => self.chat.screen.warn(error),
             Change::Request { session: theirs } if theirs == session => drop(self.resume_requests().await?),
             Change::Cycle(cycle) if cycle.main && cycle.session == *session && cycle.is_running() => {
@@ -267,7 +267,7 @@ impl<'a, 'context> Conversation<'a, 'context> {
     async fn on_line(&mut self, line: &str) -> Result<bool> {
         self.show_transcript();
         self.echo(line);
-        match slash::read(line, &self.catalog).transpose()? {
+        match slash::read(line, &self.catalog, self.chat.screen.width - INDENT.len()).transpose()? {
             Some(Slash::Exit) => return Ok(true),
             Some(Slash::Text(help)) => self.chat.screen.quote(Style::new(), &help),
             Some(Slash::Call(call)) => self.start(call)?,
@@ -294,7 +294,10 @@ impl<'a, 'context> Conversation<'a, 'context> {
             let as_json = || serde_json::from_str(&reply.json).map(|value: Value| format!("{value:#}"));
             Ok((reply.text.map_or_else(as_json, Ok).coded("INVALID_COMPONENT")?, reply.succeeded))
         };
-        self.commands.push(run.boxed_local());
+        // The first poll sends it, so that it keeps its place among lines that are entered together.
+        let mut run = run.boxed_local();
+        let ended = (&mut run).now_or_never();
+        self.commands.push(ended.map_or(run, |ended| std::future::ready(ended).boxed_local()));
         Ok(())
     }
 }

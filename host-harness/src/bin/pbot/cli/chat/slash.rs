@@ -45,10 +45,10 @@ pub fn is_command(line: &str) -> bool {
 }
 
 /// `None` for a message, as a line that starts with a path such as `/etc/hosts` is.
-pub fn read(line: &str, catalog: &Catalog) -> Option<Result<Slash>> {
+pub fn read(line: &str, catalog: &Catalog, width: usize) -> Option<Result<Slash>> {
     let (word, rest) = first_word(line);
     Some(match word.strip_prefix('/').filter(|name| name.chars().all(char::is_alphabetic))? {
-        "pbot" => command(if rest.is_empty() { "status" } else { rest }, catalog),
+        "pbot" => command(if rest.is_empty() { "status" } else { rest }, catalog, width),
         "help" => Ok(Slash::Text(HELP.into())),
         "exit" | "quit" => Ok(Slash::Exit),
         name if catalog.command(name).is_some() => Err(Failure::usage(format!("write it as /pbot {name} …"))),
@@ -56,13 +56,16 @@ pub fn read(line: &str, catalog: &Catalog) -> Option<Result<Slash>> {
     })
 }
 
-fn command(line: &str, catalog: &Catalog) -> Result<Slash> {
+fn command(line: &str, catalog: &Catalog, width: usize) -> Result<Slash> {
     let words = match first_word(line) {
         // JSON needs no quoting here.
         (name, json) if json.starts_with(['{', '[']) => vec![name.into(), json.into()],
         _ => shlex::split(&line.replace('#', HASH)).ok_or_else(|| Failure::usage("a quotation mark is not closed"))?,
     };
-    let matches = match parser(catalog).try_get_matches_from(words.iter().map(|word| word.replace(HASH, "#"))) {
+    let matches = match parser(catalog)
+        .term_width(width)
+        .try_get_matches_from(words.iter().map(|word| word.replace(HASH, "#")))
+    {
         Ok(matches) => matches,
         Err(help) if !help.use_stderr() => return Ok(Slash::Text(help.to_string())),
         Err(error) => return Err(crate::cli::usage(Some(error), "")),
