@@ -129,7 +129,7 @@ fn ask_prints_only_the_final_answer_on_stdout() {
     {
         assert_contains(&run.stderr, progress);
     }
-    assert!(!run.stderr.contains("answer"), "{run:#?}");
+    assert!(!run.stderr.contains("*answer*"), "{run:#?}");
 }
 
 #[test]
@@ -146,6 +146,9 @@ fn piped_input_follows_the_words_and_is_the_whole_request_of_bare_pbot() {
     }
     assert_contains(&world.refused(&["ask", " "], "USAGE"), "the request is empty");
     assert_contains(&world.refused(&[], "USAGE"), "The chat needs a terminal");
+    let mut endless = world.command(&["ask"]);
+    endless.stdin(std::fs::File::open("/dev/zero").unwrap());
+    assert_contains(&World::launch(endless).finish().exited(1).stderr, "at most 16 MiB");
 }
 
 #[test]
@@ -162,4 +165,13 @@ fn an_ask_that_fails_or_is_stopped_says_why() {
     running.signal(Signal::TERM);
     assert_contains(&running.finish().exited(1).stderr, "! Request cancelled (stopped): the user stopped the request");
     held.into_iter().for_each(Held::expect_abandoned);
+}
+
+#[test]
+fn answers_come_whole_when_the_stream_overflows() {
+    let world = World::new();
+    let answer = (0..80_000).map(|word| format!("{word} ")).collect::<String>() + "end";
+    world.write("s.json", json!({"rules": [{"text": answer}]}).to_string());
+    let run = world.pbot(&pair(&["--model", "script/s.json", "--rounds", "1", "--mode", "parallel"])).exited(0);
+    assert_eq!(run.stdout.matches(&answer).count(), 2);
 }

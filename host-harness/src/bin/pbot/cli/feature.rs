@@ -89,7 +89,13 @@ pub fn full_parser(catalog: &Catalog) -> clap::Command {
 }
 
 pub fn read_standard_input() -> Result<String> {
-    std::io::read_to_string(std::io::stdin()).context("standard input must be UTF-8 text").coded("INVALID_INPUT")
+    const MAX_MIB: u64 = 16;
+    let mut input = std::io::Read::take(std::io::stdin(), (MAX_MIB << 20) + 1);
+    let text = std::io::read_to_string(&mut input).context("standard input must be UTF-8 text");
+    if input.limit() == 0 {
+        return Err(Failure::new("INVALID_INPUT", format!("standard input must be at most {MAX_MIB} MiB")));
+    }
+    text.coded("INVALID_INPUT")
 }
 
 /// Says whether the command succeeded.
