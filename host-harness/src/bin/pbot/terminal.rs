@@ -28,6 +28,10 @@ pub fn print(text: &str) {
 
 /// A result, with some parts of it in colour where the output takes any.
 pub fn print_with_emphasis(text: &str, emphasis: &[Span]) {
+    let _ = std::io::stdout().write_all((clean_with_emphasis(text, emphasis) + "\n").as_bytes());
+}
+
+pub fn clean_with_emphasis(text: &str, emphasis: &[Span]) -> String {
     let (mut shown, mut rest, mut units) = (String::new(), text, 0);
     let mut take_until = |end: u32| {
         let within = rest.chars().take_while(|character| {
@@ -43,7 +47,7 @@ pub fn print_with_emphasis(text: &str, emphasis: &[Span]) {
         shown += &take_until(span.start);
         shown += &console::style(take_until(span.end)).red().bold().to_string();
     }
-    let _ = std::io::stdout().write_all((shown + &clean(rest) + "\n").as_bytes());
+    shown + &clean(rest)
 }
 
 pub fn print_json(value: &serde_json::Value) {

@@ -65,7 +65,7 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
 }
 
 /// Seconds ahead of UTC. Date libraries index every zone first, which takes longer than most commands.
-fn utc_offset() -> i32 {
+pub fn utc_offset() -> i32 {
     // SAFETY: `tm` is plain data, for which zeroes are valid, and both pointers are to live values.
     unsafe {
         let mut local: libc::tm = std::mem::zeroed();

@@ -53,8 +53,13 @@ pub async fn follow(
         input["action"] = action.into();
         input
     };
-    let wait =
-        Invocation { name: command.into(), input: input("wait").to_string(), want_text: true, continuation: None };
+    let wait = Invocation {
+        name: command.into(),
+        input: input("wait").to_string(),
+        want_text: true,
+        typist_offset: None,
+        continuation: None,
+    };
     let mut ended = std::pin::pin!(client.invoke(caller, wait, drop));
     let (mut prompt, mut frames) = ((!caller.unattended).then(Prompt::default), frames());
     let reply = loop {
@@ -102,7 +107,7 @@ pub async fn follow(
     while let Some(event) = events.as_mut().and_then(|events| events.try_recv().ok()) {
         Change::read(event).iter().for_each(|change| viewer.take_in(change, screen));
     }
-    let Reply { json, text, succeeded } = reply?;
+    let Reply { json, text, succeeded, .. } = reply?;
     let value = serde_json::from_str(&json).coded("INVALID_COMPONENT")?;
     Ok(Outcome { value, text: text.unwrap_or_default(), succeeded })
 }

@@ -1,13 +1,15 @@
 //! Lines that scroll away for good, above a footer that is redrawn in place. Nothing is written until `draw`.
 
-use crate::terminal::clean;
+use crate::terminal::{clean, clean_with_emphasis};
 use console::{Style, Term, measure_text_width, truncate_str};
+use pbot::wit::command::Span;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::time::Duration;
 use tokio::time::{Interval, MissedTickBehavior};
 
 /// What sets other people's text off from pbot's own lines.
 pub const INDENT: &str = "  ";
+const TAB: &str = "    ";
 const FRAME: Duration = Duration::from_millis(40);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -48,7 +50,7 @@ pub fn one_line(text: &str) -> String {
 
 /// Other people's text, such that its width on a terminal is known.
 pub fn printable(text: &str) -> String {
-    clean(text).replace('\t', "    ")
+    clean(text).replace('\t', TAB)
 }
 
 /// A line in rows of at most `width` columns, with every space kept.
@@ -166,8 +168,8 @@ impl Screen {
     }
 
     /// A command's output, which may be a table, on standard output.
-    pub fn verbatim(&mut self, text: &str) {
-        let (text, width) = (printable(text), self.width - INDENT.len());
+    pub fn verbatim(&mut self, text: &str, emphasis: &[Span]) {
+        let (text, width) = (clean_with_emphasis(text, emphasis).replace('\t', TAB), self.width - INDENT.len());
         self.write_rows(text.lines().flat_map(|line| chop(line, width)).map(|row| format!("{INDENT}{row}")).collect());
     }
 

@@ -13,8 +13,7 @@ use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use pbot::Event;
 use pbot::catalog::Catalog;
-use pbot::wit::command::Invocation;
-use pbot::wit::types::Caller;
+use pbot::wit::command::Reply;
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use tokio::sync::mpsc::UnboundedReceiver;
@@ -38,8 +37,8 @@ pub struct Conversation<'a, 'context> {
     /// The requests under way, and a `wait` for each.
     request_ids: HashSet<String>,
     requests: Pending<'a, Value>,
-    /// `/pbot` commands under way, each to end in its output and whether it succeeded.
-    commands: Pending<'a, (String, bool)>,
+    /// `/pbot` commands under way.
+    commands: Pending<'a, Reply>,
     /// The last key was a Ctrl-C with nothing to stop.
     is_leaving: bool,
 }
@@ -140,13 +139,7 @@ impl<'a, 'context> Conversation<'a, 'context> {
                 }
                 event = self.events.recv() => self.on_event(event.ok_or_else(owner_gone)?).await.map(|()| false),
                 Some(result) = self.requests.next() => self.on_request_over(&result?).await.map(|()| false),
-                Some(output) = self.commands.next() => output.map(|(output, succeeded)| {
-                    self.chat.screen.verbatim(&output);
-                    if !succeeded {
-                        self.chat.screen.warn("That work failed or is unfinished.");
-                    }
-                    false
-                }),
+                Some(reply) = self.commands.next() => reply.and_then(|reply| self.on_reply(&reply)).map(|()| false),
             };
             match handled {
                 Ok(true) => return Ok(true),
@@ -240,6 +233,21 @@ impl<'a, 'context> Conversation<'a, 'context> {
         Ok(())
     }
 
+    fn on_reply(&mut self, reply: &Reply) -> Result<()> {
+        let screen = &mut self.chat.screen;
+        match &reply.text {
+            Some(text) => screen.verbatim(text, &reply.emphasis),
+            None => {
+                let value: Value = serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?;
+                screen.verbatim(&format!("{value:#}"), &[]);
+            }
+        }
+        if !reply.succeeded {
+            screen.warn("That work failed or is unfinished.");
+        }
+        Ok(())
+    }
+
     /// Says whether to leave.
     async fn on_entry(&mut self, entry: Option<Entry>) -> Result<bool> {
         let was_leaving = std::mem::take(&mut self.is_leaving);
@@ -282,20 +290,14 @@ impl<'a, 'context> Conversation<'a, 'context> {
         Ok(false)
     }
 
-    fn start(&mut self, Call { name, input, as_json, model }: Call) -> Result<()> {
-        let (client, context, mut caller): (_, _, Caller) = (self.client, self.chat.context, self.chat.caller.clone());
+    fn start(&mut self, Call { invocation, model }: Call) -> Result<()> {
+        let (client, context, mut caller) = (self.client, self.chat.context, self.chat.caller.clone());
         if let Some(model) = model {
             caller.model = context.route(Some(&model))?;
             client.configure(context, caller.model.as_ref());
         }
-        let invocation = Invocation { name, input, want_text: !as_json, continuation: None };
-        let run = async move {
-            let reply = client.invoke(&caller, invocation, drop).await?;
-            let as_json = || serde_json::from_str(&reply.json).map(|value: Value| format!("{value:#}"));
-            Ok((reply.text.map_or_else(as_json, Ok).coded("INVALID_COMPONENT")?, reply.succeeded))
-        };
         // The first poll sends it, so that it keeps its place among lines that are entered together.
-        let mut run = run.boxed_local();
+        let mut run = async move { client.invoke(&caller, invocation, drop).await }.boxed_local();
         let ended = (&mut run).now_or_never();
         self.commands.push(ended.map_or(run, |ended| std::future::ready(ended).boxed_local()));
         Ok(())

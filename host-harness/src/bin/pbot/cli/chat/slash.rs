@@ -1,9 +1,11 @@
 //! The lines that start with a slash.
 
+use crate::cli::feature::utc_offset;
 use crate::cli::words::{self, Input};
 use crate::failure::{Failure, Result};
 use clap::{Arg, ArgAction};
 use pbot::catalog::Catalog;
+use pbot::wit::command::Invocation;
 use serde_json::Value;
 
 pub const HELP: &str = "\
@@ -28,9 +30,7 @@ pub enum Slash {
 }
 
 pub struct Call {
-    pub name: String,
-    pub input: String,
-    pub as_json: bool,
+    pub invocation: Invocation,
     /// In place of the chat's model.
     pub model: Option<String>,
 }
@@ -73,11 +73,12 @@ fn command(line: &str, catalog: &Catalog, width: usize) -> Result<Slash> {
     let named = matches.subcommand().and_then(|(name, matches)| Some((catalog.command(name)?, matches)));
     let (command, matches) = named.ok_or_else(|| Failure::usage("name a command; /pbot help lists them"))?;
     let mut model = matches.get_one::<String>("model").cloned();
-    let (input, as_json) = match words::input(command, matches, &mut model)? {
-        Input::Json(json) => (json, true),
-        Input::Words(fields) => (Value::Object(fields).to_string(), matches.get_flag("json")),
+    let (input, want_text, typist_offset) = match words::input(command, matches, &mut model)? {
+        Input::Json(json) => (json, false, None),
+        Input::Words(fields) => (Value::Object(fields).to_string(), !matches.get_flag("json"), Some(utc_offset())),
     };
-    Ok(Slash::Call(Call { name: command.name.clone(), input, as_json, model }))
+    let invocation = Invocation { name: command.name.clone(), input, want_text, typist_offset, continuation: None };
+    Ok(Slash::Call(Call { invocation, model }))
 }
 
 fn parser(catalog: &Catalog) -> clap::Command {
