@@ -4,8 +4,12 @@ WASM_TARGET := wasm32-wasip2
 TARGET_DIR := $(or $(CARGO_TARGET_DIR),target)
 PBOT := $(TARGET_DIR)/release/pbot
 BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
+# Recipes that use this begin with a Node 24 on PATH.
+WITH_NODE := bin=$$(scripts/node24.sh) && PATH="$$bin:$$PATH" &&
+NODE_HOST := host-harness/node
 
 .PHONY: help build run test test-registry test-model bench reference lint lint-scripts wasm-target
+.PHONY: node-package test-hosts lint-node
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +21,13 @@ build: wasm-target ## Build target/release/pbot and dist/pbot.wasm
 	$(CARGO) build --release --locked -p pbot
 	@mkdir -p dist
 	$(PBOT) precompile --wasm dist/pbot.wasm
+
+%/node_modules/.package-lock.json: %/package-lock.json
+	$(WITH_NODE) cd $* && npm ci
+
+node-package: build $(NODE_HOST)/node_modules/.package-lock.json ## Build the npm package, dist/pbot-VERSION.tgz
+	$(WITH_NODE) cd $(NODE_HOST) && node build.ts ../../dist/pbot.wasm && rm -rf lib && npx tsc && \
+	  npm pack --silent --pack-destination ../../dist
 
 run: build ## Watch a team work through a question, on your model or a scripted one
 	@sh examples/discuss.sh $(PBOT)
@@ -31,13 +42,16 @@ test-registry: build ## Test with a real MCP server from npm, and build the Pyth
 test-model: build ## Hold a discussion on a small real model, served by llama.cpp
 	python3 tests/real-model/discuss.py $(PBOT)
 
+test-hosts: node-package tests/hosts/node_modules/.package-lock.json ## Test the npm package, alone and in dsh and pi
+	$(WITH_NODE) node --test --test-concurrency=2 --test-timeout=600000 'tests/hosts/*.test.ts'
+
 bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
 	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
 
 reference: ## Rewrite docs/commands.md from the catalog
 	PBOT_WRITE_REFERENCE=1 $(CARGO) test --release --locked -p pbot-guest reference
 
-lint: wasm-target lint-scripts ## Check formatting and run the linters
+lint: wasm-target lint-scripts lint-node ## Check formatting and run the linters
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked -p pbot-guest --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot-guest --target $(WASM_TARGET) -- -D warnings
@@ -49,3 +63,8 @@ lint-scripts:
 	  "$$bin/ruff" check $$files && "$$bin/ruff" format --check $$files && \
 	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench tests/real-model/discuss.py
 	$(BIOME) check --error-on-warnings --indent-style=space --line-width=120 $$(git ls-files 'tests/bench/*.mjs')
+
+# Building the package type-checks its source.
+lint-node: node-package
+	$(WITH_NODE) $(BIOME) check --error-on-warnings --indent-style=space --line-width=120 \
+	  $$(git ls-files '$(NODE_HOST)/*.ts' 'tests/hosts/*.ts' 'tests/conformance/*.json')

@@ -1,0 +1,3 @@
+- insert:
+    - id: pbot
+      name: pbot/dsh

@@ -1,0 +1,71 @@
+// Every main session that dsh has open, and the workspaces that they share.
+
+import { realpathSync } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { Coordinator } from "../embedded/coordinator.ts";
+import { Workspace } from "../embedded/workspace.ts";
+import type { Agent, Context } from "./api.ts";
+import { DshModels } from "./model.ts";
+import { dshSession, isMain } from "./session.ts";
+import { DshTools } from "./tools.ts";
+
+export class Sessions {
+  readonly #ctx: Context;
+  readonly #models: DshModels;
+  readonly #tools: DshTools;
+  readonly #workspaces = new Map<string, Workspace>();
+  readonly #coordinators = new Map<string, Coordinator>();
+
+  constructor(ctx: Context) {
+    this.#ctx = ctx;
+    this.#models = new DshModels(ctx);
+    this.#tools = new DshTools(ctx);
+  }
+
+  /** A session's coordinator, if it has one yet. */
+  get(id: string): Coordinator | undefined {
+    return this.#coordinators.get(id);
+  }
+
+  /** Throws for anything but a main session in a folder that exists. */
+  attach(agent: Agent | undefined): Coordinator {
+    if (!agent || !isMain(agent.session.header)) throw new Error("only a main session with a workspace may use pbot");
+    let coordinator = this.get(agent.id);
+    if (!coordinator) {
+      const workspace = this.#workspace(realpathSync.native(agent.session.header.cwd as string));
+      coordinator = new Coordinator(workspace, dshSession(this.#ctx, agent, this.#models));
+      this.#coordinators.set(agent.id, coordinator);
+      this.#tools.add(agent);
+    }
+    return coordinator;
+  }
+
+  detach(agent: Agent): void {
+    this.get(agent.id)?.close();
+    this.#coordinators.delete(agent.id);
+    this.#tools.remove(agent);
+  }
+
+  async close(): Promise<void> {
+    await Promise.allSettled([...this.#coordinators.values()].map((coordinator) => coordinator.close()));
+    await Promise.allSettled([...this.#workspaces.values()].map((workspace) => workspace.close()));
+  }
+
+  #workspace(root: string): Workspace {
+    const home = process.env.DSH_HOME || join(homedir(), ".dsh");
+    const workspace =
+      this.#workspaces.get(root) ??
+      new Workspace({
+        root,
+        host: "dsh",
+        model: this.#models,
+        tools: this.#tools,
+        skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), join(homedir(), ".agents/skills")],
+        hidden: [".env", ".credentials.yaml"].map((name) => join(home, name)),
+        onFault: (message) => this.#ctx.logger.warn("%s", message),
+      });
+    this.#workspaces.set(root, workspace);
+    return workspace;
+  }
+}

@@ -1,0 +1,231 @@
+// A host's main session as a coordinator. The engine's `inbox` command decides what it is told, and when.
+
+import { statSync } from "node:fs";
+import { catalog } from "../catalog.ts";
+import type { CallOptions, Change, Engine } from "../engine.ts";
+import { messageOf, PbotError } from "../errors.ts";
+import type { Caller } from "../validate.ts";
+import type { types } from "../wit.ts";
+import { help, parse } from "./words.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** A message for the main model. The host saves the receipts with it. */
+export interface Notices {
+  text: string;
+  receipts: string[];
+}
+
+export interface Approval {
+  approvalId: string;
+  agentName: string;
+  kind: "approval" | "question";
+  summary: string;
+  state: string;
+}
+
+export interface Decision {
+  action: "approve" | "reject";
+  answer?: string;
+}
+
+/** What a host tells of one of its main sessions. */
+export interface Session {
+  id: string;
+  /** Nobody is there to ask. */
+  unattended: boolean;
+  /** Its model. Once this resolves, the lent `Model` can describe it. */
+  model(): Promise<types.Route | undefined>;
+  isIdle(): boolean;
+  /** The receipts in its saved log. */
+  receipts(): Promise<string[]>;
+  /** Starts a turn. */
+  wake(notices: Notices): void;
+  /** Asks the person. Nothing means that they put it off. */
+  ask(approval: Approval, signal: AbortSignal): Promise<Decision | undefined>;
+  /** The files of every main session that the host has had in this workspace. */
+  logs(): Promise<string[]>;
+}
+
+export interface Answer {
+  text: string;
+  succeeded: boolean;
+}
+
+const explain = (cause: unknown): string => (cause instanceof PbotError ? `${cause.code}: ` : "") + messageOf(cause);
+
+/** Only `tool` ever rejects: a fault in pbot must not reach the host. */
+export class Coordinator {
+  readonly workspace: Workspace;
+  readonly #session: Session;
+  readonly #dialogs = new Map<string, AbortController>();
+  /** Each log's size and time when it was last archived. */
+  readonly #archived = new Map<string, string>();
+  #queue: Promise<unknown> = Promise.resolve();
+  /** A person's latest message, and the engine that has been told of it. */
+  #prompt: { toldTo?: Engine } | undefined;
+  #role: string | undefined;
+  #isClosed = false;
+
+  constructor(workspace: Workspace, session: Session) {
+    this.workspace = workspace;
+    this.#session = session;
+    workspace.listeners.add(this.#onChange);
+  }
+
+  /** Runs what follows `/pbot`. */
+  async command(line: string, signal?: AbortSignal): Promise<Answer> {
+    try {
+      const guide = help(line);
+      if (guide) return { text: guide, succeeded: true };
+      const { name, input, asJson } = parse(line);
+      if (!this.#prompt?.toldTo) await this.#tellPrompt(await this.#open());
+      const options = { signal, wantText: !asJson, typed: typeof input !== "string" };
+      const { json, text, succeeded } = await this.#call("human", name, input, options);
+      return { text: text ?? JSON.stringify(JSON.parse(json), undefined, 2), succeeded };
+    } catch (cause) {
+      return { text: explain(cause), succeeded: false };
+    }
+  }
+
+  /** Runs the main model's call of a command's tool. */
+  async tool(name: string, input: unknown, signal?: AbortSignal): Promise<string> {
+    try {
+      await this.#tellPrompt(await this.#open());
+      return (await this.#call("coordinator", name, input as object, { signal })).json;
+    } catch (cause) {
+      throw new Error(explain(cause));
+    }
+  }
+
+  /** A person wrote to the main model. */
+  prompted(): Promise<unknown> {
+    this.#prompt = {};
+    return this.#inTurn(async () => this.#tellPrompt(await this.#openIfUsed()));
+  }
+
+  /** For the main model's system prompt. */
+  async role(): Promise<string> {
+    await this.#inTurn(async () => {
+      if (await this.#openIfUsed()) this.#role = (await this.#inbox<{ text: string }>({ action: "role" }))?.text;
+    });
+    return this.#role ?? catalog.coordinatorRole;
+  }
+
+  aborted(): Promise<unknown> {
+    this.#prompt = undefined;
+    return this.#inTurn(() => this.#inbox({ action: "aborted" }));
+  }
+
+  /** What to put before the main model's next step. */
+  notices(): Promise<Notices | undefined> {
+    return this.#inTurn(() => this.#unsaved());
+  }
+
+  /** Wakes the main model, if it is idle and the engine says so. */
+  review(): Promise<unknown> {
+    return this.#inTurn(async () => {
+      if (!this.#session.isIdle() || !(await this.#unsaved())) return;
+      const notices = await this.#fetch(true);
+      if (notices && !this.#isClosed && this.#session.isIdle()) this.#session.wake(notices);
+    });
+  }
+
+  async close(): Promise<void> {
+    if (this.#isClosed) return;
+    this.#isClosed = true;
+    this.workspace.listeners.delete(this.#onChange);
+    for (const dialog of this.#dialogs.values()) dialog.abort();
+    await this.#inbox({ action: "closed" }).catch(this.#report);
+  }
+
+  async #open(): Promise<Engine> {
+    if (this.#isClosed) throw new PbotError("UNAVAILABLE", "this session has closed");
+    return this.workspace.open();
+  }
+
+  /** Leaves alone a folder where pbot was never used, and one that another process holds. */
+  async #openIfUsed(): Promise<Engine | undefined> {
+    return this.workspace.hasStore ? this.#open().catch(unlessOwned) : undefined;
+  }
+
+  #caller(role: Caller["role"]): Caller {
+    return { session: this.#session.id, role, unattended: this.#session.unattended };
+  }
+
+  async #call(role: Caller["role"], name: string, input: object | string, options: CallOptions = {}) {
+    const caller = { ...this.#caller(role), model: await this.#session.model() };
+    if (name === "history") await this.#archive(options.signal);
+    return (await this.#open()).call(caller, name, input, options);
+  }
+
+  /** The engine reads each host's own files, so all that it needs is the names of those that have changed. */
+  async #archive(signal: AbortSignal | undefined): Promise<void> {
+    const changed = (await this.#session.logs()).flatMap((path) => {
+      const found = statSync(path, { throwIfNoEntry: false });
+      const stamp = `${found?.size} ${found?.mtimeMs}`;
+      return found && this.#archived.get(path) !== stamp ? [{ path, stamp }] : [];
+    });
+    if (changed.length === 0) return;
+    const input = { action: "import", paths: changed.map(({ path }) => path) };
+    const { json } = await (await this.#open()).call(this.#caller("human"), "history", input, { signal });
+    for (const warning of JSON.parse(json).warnings) this.#report(warning);
+    for (const { path, stamp } of changed) this.#archived.set(path, stamp);
+  }
+
+  async #tellPrompt(engine: Engine | undefined): Promise<void> {
+    if (!engine || !this.#prompt || this.#prompt.toldTo === engine) return;
+    this.#prompt.toldTo = engine;
+    await this.#inbox({ action: "prompted" });
+  }
+
+  async #inbox<T>(input: object): Promise<T | undefined> {
+    const reply = await this.workspace.current?.call(this.#caller("human"), "inbox", input);
+    return reply && JSON.parse(reply.json);
+  }
+
+  async #fetch(idle: boolean): Promise<Notices | undefined> {
+    const notices = await this.#inbox<Notices>({ action: "fetch", idle });
+    return notices?.receipts.length ? notices : undefined;
+  }
+
+  /** Shows the engine the receipts that the log already has, and returns what is left. */
+  async #unsaved(): Promise<Notices | undefined> {
+    for (let notices = await this.#fetch(false); notices; notices = await this.#fetch(false)) {
+      const saved = new Set(await this.#session.receipts());
+      const receipts = notices.receipts.filter((receipt) => saved.has(receipt));
+      if (receipts.length === 0) return notices;
+      await this.#inbox({ action: "saved", receipts });
+    }
+    return undefined;
+  }
+
+  /** Keeps the host's events in their order. */
+  #inTurn<T>(work: () => Promise<T>): Promise<T | undefined> {
+    const done = this.#queue.then(() => (this.#isClosed ? undefined : work())).catch(this.#report);
+    this.#queue = done;
+    return done;
+  }
+
+  readonly #report = (cause: unknown): undefined => {
+    if (!this.#isClosed) this.workspace.setup.onFault?.(`pbot: ${explain(cause)}`);
+  };
+
+  readonly #onChange = (change: Change): void => {
+    if (change.session !== this.#session.id) return;
+    if (change.type === "notice") this.review();
+    if (change.type === "approval") this.#decide(change.approval as Approval).catch(this.#report);
+  };
+
+  async #decide(approval: Approval): Promise<void> {
+    const { approvalId, state } = approval;
+    if (state !== "pending") return this.#dialogs.get(approvalId)?.abort();
+    const dialog = new AbortController();
+    this.#dialogs.set(approvalId, dialog);
+    const decision = await this.#session.ask(approval, dialog.signal).finally(() => this.#dialogs.delete(approvalId));
+    if (decision && !dialog.signal.aborted) await this.#call("human", "approval", { ...decision, approvalId });
+  }
+}
+
+function unlessOwned(cause: unknown): undefined {
+  if (!(cause instanceof PbotError && cause.code.startsWith("OWNER_"))) throw cause;
+}

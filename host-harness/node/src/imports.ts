@@ -1,0 +1,63 @@
+// The component's imports, each passed on to what the program lends.
+
+import type { Calls } from "./calls.ts";
+import type { Model, Python, Tools } from "./capabilities.ts";
+import { failureOf } from "./errors.ts";
+import type { Lent } from "./instance.ts";
+import { whole } from "./validate.ts";
+import type { filesystem, model, storage, tools } from "./wit.ts";
+
+export interface Services {
+  storage: typeof storage;
+  filesystem: typeof filesystem;
+  model: Model;
+  tools: Tools | undefined;
+  python: Python | undefined;
+  calls: Calls;
+}
+
+const noTools = (): Promise<never> => Promise.reject(new Error("this host has no such tool"));
+
+/** An import gives an `err` by throwing its payload. */
+function decline(kind: string): () => never {
+  return () => {
+    throw { tag: "declined", val: `this host lends no ${kind}` };
+  };
+}
+
+export function lend(services: Services): Lent {
+  const { calls } = services;
+  const cancel = (id: bigint) => calls.cancel(id);
+  return {
+    "pbot:engine/storage": services.storage,
+    "pbot:engine/filesystem": services.filesystem,
+    "pbot:engine/model": {
+      describe(route, thinking) {
+        try {
+          const info = services.model.describe(route, thinking);
+          return { ...info, contextWindow: whole("contextWindow", info.contextWindow) };
+        } catch (cause) {
+          throw failureOf(cause);
+        }
+      },
+      start: (id, request) => calls.startModel(id, (signal) => services.model.complete(request, signal)),
+      cancel,
+      poll: () => calls.pollModels(),
+    } satisfies typeof model,
+    "pbot:engine/tools": {
+      list: () => services.tools?.list() ?? [],
+      needsApproval: (call) => services.tools?.needsApproval(call),
+      start: (id, call) => calls.startTool(id, (signal) => services.tools?.run(call, signal) ?? noTools()),
+      cancel,
+      poll: () => calls.pollTools(),
+      python: () => services.python?.state(),
+      preparePython: (id) =>
+        calls.startTool(id, async () => {
+          await services.python?.prepare();
+          return { text: "", images: [], failed: false };
+        }),
+    } satisfies typeof tools,
+    "pbot:engine/process": { spawn: decline("program"), writeLine: decline("program"), kill() {}, poll: () => [] },
+    "pbot:engine/http": { start: decline("service"), cancel() {}, poll: () => [] },
+  };
+}

@@ -1,0 +1,35 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+import { Dsh } from "./support/dsh.ts";
+import { journey } from "./support/journey.ts";
+import { until } from "./support/scratch.ts";
+
+const dsh = new Dsh();
+const { model, ok } = await journey("dsh", dsh);
+
+test("a specialist uses dsh's shell in its own folder, with the shared Python", async () => {
+  dsh.scratch.write("shed/rake", "");
+  await ok("agent start tidy --name Shell --cwd shed");
+  (await model.specialist()).call("bash", { command: "ls; echo $PATH", description: "List the files" });
+  assert.match((await model.specialist()).lastResult, /rake\n[^:]*\/pbot\/python\/\.venv\/bin:/);
+});
+
+test("disabling the plugin releases its specialists, and enabling it resumes nothing", async () => {
+  await ok("agent start task --name Busy");
+  const request = await model.specialist();
+  dsh.patch({ id: "pbot", disabled: true });
+  await request.abandoned();
+  assert.equal((await dsh.scratch.pbot("status")).host, "pbot");
+  dsh.patch();
+  await until("the plugin is back", async () => (await dsh.command("status")).succeeded);
+  assert.partialDeepStrictEqual(await ok("agent status Busy"), { state: "stopped", cycle: { state: "cancelled" } });
+  assert.deepEqual(model.waiting, []);
+});
+
+test("a damaged store is reported, and dsh carries on", async () => {
+  await dsh.scratch.pbot("stop");
+  dsh.scratch.write(".pbot/store.db", "This is not a database, but it is long enough to have been one.");
+  assert.match((await dsh.command("status")).text, /STORAGE_FAILED: cannot open the store/);
+  await dsh.prompt("Still there?");
+  assert.match((await model.coordinator()).say("Yes.").transcript, /Still there/);
+});

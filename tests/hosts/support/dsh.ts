@@ -1,0 +1,151 @@
+// The real dsh's web profile, over the API that its page uses.
+
+import assert from "node:assert/strict";
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { once } from "node:events";
+import { join } from "node:path";
+import { type Dialog, type Harness, KEY } from "./harness.ts";
+import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
+
+export const DSH = join(PROJECT, "tests/hosts/node_modules/.bin/dsh");
+
+/** These would leave the machine, or call the model for a title. */
+const DISABLED = ["web-search-deepseek", "tool-web", "session-telemetry-otel", "session-title-llm"];
+
+interface Frame {
+  rpcId: string;
+  payload: { type: string; approvalId: string; reason: string; questions: [{ id: string; question: string }] };
+}
+
+export class Dsh implements Harness {
+  readonly scratch = new Scratch();
+  readonly pathField = "file_path";
+  readonly #folder = join(this.scratch.home, "dsh");
+  readonly options = {
+    cwd: this.scratch.root,
+    env: {
+      ...this.scratch.env,
+      DSH_HOME: this.#folder,
+      DSH_TELEMETRY_DISABLED: "1",
+      MOCK_KEY: KEY,
+      DEEPSEEK_BASE_URL: "",
+    },
+  };
+  child: ChildProcess | undefined;
+  #url = "";
+  #sessionId = "";
+  #frames: Frame[] = [];
+
+  configure(baseURL: string): void {
+    this.options.env.DEEPSEEK_BASE_URL = baseURL;
+    const models = [{ id: "m", contextWindow: 1_000_000, maxTokens: 4096 }];
+    this.scratch.write(join(this.#folder, "settings.yaml"), {
+      "agent-default-model": { provider: "mock", model: "m" },
+      "llm-pi-ai": { providers: { mock: { api: "openai-completions", baseURL, apiKeyEnv: "MOCK_KEY", models } } },
+    });
+    this.patch();
+  }
+
+  /** Writes the user's own patch, which a running dsh follows. */
+  patch(...rows: object[]): void {
+    this.scratch.write(join(this.#folder, "cordis.patch.yml"), [
+      ...DISABLED.map((id) => ({ id, disabled: true })),
+      ...rows,
+    ]);
+  }
+
+  async install(baseUrl: string): Promise<void> {
+    this.configure(baseUrl);
+    await run(DSH, ["plugin", "--profile", "web", "add", TARBALL], this.options);
+  }
+
+  async start(): Promise<void> {
+    const child = spawn(DSH, ["web", "--port", "0", "--no-open"], {
+      ...this.options,
+      stdio: ["ignore", "pipe", "inherit"],
+    });
+    this.child = child;
+    let output = "";
+    child.stdout.on("data", (piece) => {
+      output += piece;
+    });
+    [this.#url] = await until("dsh listens", () => {
+      assert.equal(child.exitCode, null, output);
+      return /http:\/\/127\.0\.0\.1:\d+(?=\D)/.exec(output);
+    });
+    const events = new WebSocket(`${this.#url.replace("http", "ws")}/api/events.mux`);
+    this.#frames = [];
+    events.onmessage = ({ data }) => this.#frames.push(JSON.parse(data));
+    await once(events, "open");
+    if (!this.#sessionId) await this.newSession();
+  }
+
+  async newSession(): Promise<void> {
+    const { workspace } = await this.#call("workspace.create", { path: this.scratch.root });
+    this.#sessionId = (await this.#call("session.create", { workspaceId: workspace.workspaceId })).sessionId;
+  }
+
+  async command(line: string) {
+    const args = { agentId: this.#sessionId, line: `/pbot ${line}`, images: [] };
+    const { kind, text = "dsh has no such command" } = (await this.#call("commands/execute", { args }))?.result ?? {};
+    return { text, succeeded: kind === "success" };
+  }
+
+  async prompt(text: string): Promise<void> {
+    await this.#call("session.prompt", {
+      sessionId: this.#sessionId,
+      mode: "queue",
+      content: [{ type: "text", text }],
+    });
+  }
+
+  async abort(): Promise<void> {
+    await this.#call("session.cancel", { sessionId: this.#sessionId });
+  }
+
+  async idle(): Promise<void> {
+    const isRunning = ({ running }: { running: boolean }) => running;
+    await until("dsh is idle", async () => !(await this.#call("session.list", {})).items.some(isRunning));
+  }
+
+  async dialog(): Promise<Dialog> {
+    const { rpcId, payload } = await this.#take("question/requested");
+    const [{ id, question }] = payload.questions;
+    const answer = (custom: string) => this.#respond(rpcId, { answer: { answers: [{ id, selected: [], custom }] } });
+    return { text: question, answer };
+  }
+
+  async deny(): Promise<string> {
+    const { rpcId, payload } = await this.#take("approval/requested");
+    await this.#respond(rpcId, { approvalId: payload.approvalId, outcome: "rejected" });
+    return payload.reason;
+  }
+
+  stop(signal: NodeJS.Signals): Promise<void> {
+    return end(this.child, signal);
+  }
+
+  async #take(type: string): Promise<Frame> {
+    const frame = await until(`dsh sends ${type}`, () => this.#frames.find(({ payload }) => payload.type === type));
+    this.#frames.splice(this.#frames.indexOf(frame), 1);
+    return frame;
+  }
+
+  async #post(path: string, body: object) {
+    const request = { method: "POST", headers: { "content-type": "application/json", connection: "close" } };
+    return (await fetch(`${this.#url}/api/${path}`, { ...request, body: JSON.stringify(body) })).json();
+  }
+
+  async #respond(rpcId: string, fields: object): Promise<void> {
+    const result = { ok: true, value: { sessionId: this.#sessionId, ...fields } };
+    const receipt = await this.#post("respond", { type: "client-response", rpcId, result });
+    assert(receipt.accepted, JSON.stringify(receipt));
+  }
+
+  async #call(method: string, payload: object) {
+    const { result } = await this.#post(method, { type: "client-request", rpcId: randomUUID(), method, payload });
+    assert(result.ok, JSON.stringify(result));
+    return result.value;
+  }
+}

@@ -1,0 +1,69 @@
+// A user's home and workspace, and ways to wait that never depend on how fast the machine is.
+
+import { type ChildProcess, execFile } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { delimiter, dirname, join, resolve } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { promisify } from "node:util";
+import manifest from "../../../host-harness/node/package.json" with { type: "json" };
+
+export const PROJECT = resolve(import.meta.dirname, "../../..");
+export const TARBALL = join(PROJECT, `dist/pbot-${manifest.version}.tgz`);
+export const PBOT = resolve(PROJECT, process.env.CARGO_TARGET_DIR ?? "target", "release/pbot");
+
+/** Only a test that is failing ever waits this long. */
+const PATIENCE_MS = 90_000;
+
+export const run = promisify(execFile);
+
+export async function until<T>(what: string, probe: () => T | Promise<T>): Promise<NonNullable<T>> {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    const found = await probe();
+    if (found) return found;
+    if (Date.now() > deadline) throw new Error(`gave up waiting until ${what}`);
+    await sleep(10);
+  }
+}
+
+export async function end(child: ChildProcess | undefined, signal: NodeJS.Signals): Promise<void> {
+  if (child?.kill(signal)) await once(child, "exit");
+}
+
+export class Scratch {
+  readonly base = realpathSync(mkdtempSync(join(tmpdir(), "pbot-test-")));
+  readonly home = join(this.base, "home");
+  readonly root: string;
+  readonly env: Record<string, string>;
+
+  constructor(workspace = "project") {
+    this.root = join(this.base, workspace);
+    for (const folder of [this.home, this.root]) mkdirSync(folder, { recursive: true });
+    const programs = [
+      dirname(process.execPath),
+      dirname(PBOT),
+      join(PROJECT, "tests/hosts/node_modules/.bin"),
+      process.env.PATH,
+    ];
+    this.env = { HOME: this.home, PATH: programs.join(delimiter), npm_config_offline: "true" };
+  }
+
+  /** A relative path is in the workspace. */
+  write(path: string, content: string | object): void {
+    const file = resolve(this.root, path);
+    mkdirSync(dirname(file), { recursive: true });
+    writeFileSync(file, typeof content === "string" ? content : JSON.stringify(content));
+  }
+
+  /** The JSON that the command line prints, be it a result or an error. */
+  async pbot(...words: string[]) {
+    const { stdout } = await run(PBOT, ["--json", ...words], { cwd: this.root, env: this.env }).catch((error) => error);
+    return JSON.parse(stdout);
+  }
+
+  remove(): void {
+    rmSync(this.base, { recursive: true, force: true });
+  }
+}
