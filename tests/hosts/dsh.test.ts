@@ -14,6 +14,18 @@ test("a specialist uses dsh's shell in its own folder, with the shared Python", 
   assert.match((await model.specialist()).lastResult, /rake\n[^:]*\/pbot\/python\/\.venv\/bin:/);
 });
 
+test("dsh's own subagent gets no role, and can use neither pbot nor its store", async () => {
+  await dsh.prompt("Use a subagent.");
+  const task = { description: "Try pbot", prompt: "Try pbot.", run_in_background: false };
+  (await model.coordinator()).call("subagent", task);
+  (await model.specialist()).call("pbot_agent", { action: "list" });
+  const write = { file_path: ".pbot/note", content: "" };
+  assert.match((await model.specialist()).call("write", write).lastResult, /only a main session/);
+  assert.match((await model.specialist()).say("I could not.").lastResult, /is protected/);
+  (await model.coordinator()).say("It could not.");
+  await dsh.idle();
+});
+
 test("disabling the plugin releases its specialists, and enabling it resumes nothing", async () => {
   await ok("agent start task --name Busy");
   const request = await model.specialist();

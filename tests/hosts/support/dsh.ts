@@ -5,7 +5,7 @@ import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { join } from "node:path";
-import { type Dialog, type Harness, KEY } from "./harness.ts";
+import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
 import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
 
 export const DSH = join(PROJECT, "tests/hosts/node_modules/.bin/dsh");
@@ -39,7 +39,7 @@ export class Dsh implements Harness {
 
   configure(baseURL: string): void {
     this.options.env.DEEPSEEK_BASE_URL = baseURL;
-    const models = [{ id: "m", contextWindow: 1_000_000, maxTokens: 4096 }];
+    const models = [MODEL];
     this.scratch.write(join(this.#folder, "settings.yaml"), {
       "agent-default-model": { provider: "mock", model: "m" },
       "llm-pi-ai": { providers: { mock: { api: "openai-completions", baseURL, apiKeyEnv: "MOCK_KEY", models } } },

@@ -1,6 +1,7 @@
 import type { Scratch } from "./scratch.ts";
 
 export const KEY = "sk-test-0123456789abcdef";
+export const MODEL = { id: "m", contextWindow: 1_000_000, maxTokens: 4096, input: ["text", "image"] };
 
 /** A question that the host puts to its user. */
 export interface Dialog {

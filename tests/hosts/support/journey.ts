@@ -1,13 +1,14 @@
 // What must hold in dsh and in pi alike. The steps share one installation, and each builds on those before.
 
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { type Harness, KEY } from "./harness.ts";
 import { ModelServer } from "./model.ts";
 
 const NOTICE = "[pbot notice, not from the user]";
+const DOT_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
 /** Returns what further steps need. */
 export async function journey(name: string, host: Harness) {
@@ -134,6 +135,14 @@ export async function journey(name: string, host: Harness) {
     await host.idle();
   });
 
+  test("an attached image reaches the model", async () => {
+    writeFileSync(join(scratch.root, "dot.png"), DOT_PNG, "base64");
+    await ok('chat Counter "And this one?" --file dot.png');
+    assert.match(JSON.stringify((await model.specialist()).say("A dot.").body), /data:image\/png;base64,iVBOR/);
+    (await model.coordinator()).say("Seen.");
+    await host.idle();
+  });
+
   test("the main model cannot write to the store, and must ask to write outside", async () => {
     await host.prompt("Write it down.");
     const write = async (path: string) => {
@@ -200,6 +209,15 @@ export async function journey(name: string, host: Harness) {
     assert.match(next.transcript, /Back again\.[\s\S]*"interrupted"/);
     assert.deepEqual([next.count("There are eleven."), next.count("Nine plums.")], [1, 1]);
     assert.equal((await chat("Anything new?")).count(NOTICE), next.count(NOTICE));
+  });
+
+  test("a notice that was delivered just before a crash is not delivered again", async () => {
+    await ok('agent resume Counter "Count the limes."');
+    (await model.specialist()).say("Seven limes.");
+    assert.equal((await model.coordinator()).count("Seven limes."), 1);
+    await host.stop("SIGKILL");
+    await host.start();
+    assert.equal((await chat("And now?")).count("Seven limes."), 1);
   });
 
   test("with nothing live, the command line may have the workspace, and the host takes it back", async () => {

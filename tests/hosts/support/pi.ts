@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { join } from "node:path";
-import { type Dialog, type Harness, KEY } from "./harness.ts";
+import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
 import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
 
 export const PI = join(PROJECT, "host-harness/node/node_modules/.bin/pi");
@@ -33,7 +33,7 @@ export class Pi implements Harness {
   #sessionFile: string | undefined;
 
   configure(baseUrl: string): void {
-    const mock = { baseUrl, api: "openai-completions", apiKey: KEY, models: [{ id: "m", contextWindow: 1_000_000 }] };
+    const mock = { baseUrl, api: "openai-completions", apiKey: KEY, models: [MODEL] };
     this.scratch.write(join(this.#folder, "models.json"), { providers: { mock } });
     const settings = { defaultProvider: "mock", defaultModel: "m", cacheWarming: "off" };
     this.scratch.write(join(this.#folder, "settings.json"), settings);

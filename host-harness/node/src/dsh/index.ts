@@ -22,9 +22,9 @@ function writtenPath({ name, arguments: input }: Execution): unknown {
 
 function guardWrite(sessions: Sessions, execution: Execution): Permission {
   const path = writtenPath(execution);
-  const header = execution.agent?.session.header;
-  if (typeof path !== "string" || !header || !isMain(header)) return { kind: "allow" };
-  return judgeWrite(sessions.attach(execution.agent).workspace.setup, absolute(header.cwd as string, path));
+  const cwd = execution.agent?.session.header.cwd;
+  if (typeof path !== "string" || !cwd) return { kind: "allow" };
+  return judgeWrite(sessions.workspace(cwd).setup, absolute(cwd, path));
 }
 
 export function apply(ctx: Context): void {

@@ -33,7 +33,7 @@ export class Sessions {
     if (!agent || !isMain(agent.session.header)) throw new Error("only a main session with a workspace may use pbot");
     let coordinator = this.get(agent.id);
     if (!coordinator) {
-      const workspace = this.#workspace(realpathSync.native(agent.session.header.cwd as string));
+      const workspace = this.workspace(agent.session.header.cwd as string);
       coordinator = new Coordinator(workspace, dshSession(this.#ctx, agent, this.#models));
       this.#coordinators.set(agent.id, coordinator);
       this.#tools.add(agent);
@@ -52,7 +52,8 @@ export class Sessions {
     await Promise.allSettled([...this.#workspaces.values()].map((workspace) => workspace.close()));
   }
 
-  #workspace(root: string): Workspace {
+  workspace(folder: string): Workspace {
+    const root = realpathSync.native(folder);
     const home = process.env.DSH_HOME || join(homedir(), ".dsh");
     const workspace =
       this.#workspaces.get(root) ??
