@@ -11,9 +11,6 @@ use std::path::{Path, PathBuf};
 /// Covers the tables here and the rows that the guest keeps in them.
 const FORMAT_VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"pbot");
-/// How much of the store a reader maps. That makes long reads faster, and counts as its memory.
-const MAPPED_BYTES: i64 = 192 << 20;
-
 /// With row ids, since large values make a `WITHOUT ROWID` table slow to search.
 const SCHEMA: &str = "
     CREATE TABLE IF NOT EXISTS entries (key TEXT NOT NULL PRIMARY KEY, value BLOB NOT NULL);
@@ -141,7 +138,6 @@ impl Storage for SqliteStorage {
         let workspace =
             Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
                 .ok()?;
-        workspace.pragma_update(None, "mmap_size", MAPPED_BYTES).ok()?;
         Some(Box::new(Self { workspace, library_file: self.library_file.clone(), library: None }))
     }
 

@@ -170,7 +170,7 @@ async fn a_host_feeds_turn_by_turn_and_a_turn_that_ends_replaces_its_start() {
 }
 
 #[test]
-fn a_damaged_page_of_text_hides_only_itself() {
+fn a_damaged_page_of_text_gives_a_warning_and_other_blocks_still_answer() {
     let world = World::new();
     let mut log = PiLog::new("s");
     log.turns(None, "t", 4200);

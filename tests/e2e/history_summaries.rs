@@ -84,6 +84,20 @@ fn a_person_cancels_a_summary_and_none_keeps_the_owner_up() {
 }
 
 #[test]
+fn a_chat_gets_summaries_until_the_person_leaves() {
+    let world = holding_summaries();
+    let _owner = world.spawn(&["serve"]);
+    until("the owner is up", || world.owner());
+    for _ in 0..4 {
+        let request = world.ok(&["session", "send", "question"]);
+        world.ok(&["session", "wait", text(&request["requestId"])]);
+    }
+    let held = world.model.next();
+    world.ok(&["session", "leave"]);
+    held.expect_abandoned();
+}
+
+#[test]
 fn summaries_wait_until_no_agent_works() {
     let world = World::new();
     world.model.rule(|request| request.is_coordinator().then(|| say("answer")));

@@ -13,6 +13,7 @@ use std::hash::Hash;
 const SIGN_ROWS: u64 = 128;
 /// Sets the terms for letters, which are kept in the same rows, apart from signs.
 const LETTERS_TAG: u64 = 1 << 42;
+const FEW_TEXTS: u32 = 8;
 const GRAM_BITS: u32 = 18;
 const WORD_ROW_BYTES: usize = 8 << 10;
 
@@ -85,6 +86,10 @@ fn mark(gaps: &[u8], slots: &mut Slots) {
     }
 }
 
+pub fn count(slots: &Slots) -> u32 {
+    slots.iter().map(|&flag| u32::from(flag)).sum()
+}
+
 fn unpack(bits: &[u8], slots: &mut Slots) {
     for (flags, byte) in slots.chunks_mut(8).zip(bits) {
         (0..).zip(flags).for_each(|(bit, flag)| *flag = byte >> bit & 1 == 1);
@@ -153,7 +158,7 @@ impl Index {
             }
             terms::each(folded, |term| match term {
                 Term::Word(_, word) => words.note(word, slot),
-                Term::Sign(sign) | Term::Pair(sign) => signs.note(sign, slot),
+                Term::Sign(sign) | Term::Pair(sign) | Term::Joint(sign) => signs.note(sign, slot),
             });
         }
         store.put_bytes(index.labels_key(), labels);
@@ -208,19 +213,16 @@ impl Index {
         Ok(slots.filter_map(|slot| Some((slot, Label::from_bytes(labels.get(slot)?)?))).collect())
     }
 
-    /// The slots whose texts have everything that `probes` asks for.
+    /// The slots whose texts may hold the query. If `probes` are exact, they all do.
     pub fn candidates(self, store: &Store, probes: &Probes) -> Result<Slots> {
         let with_signs = probes.signs.iter().map(|&sign| self.with_sign(store, sign, mark));
         let with_words = probes.words.iter().map(|part| self.with_word(store, part));
         let with_letters = probes.letters.iter().map(|&term| self.with_sign(store, LETTERS_TAG | term as u64, unpack));
         let mut all = vec![true; self.slots as usize];
         for slots in with_signs.chain(with_words).chain(with_letters) {
-            let mut is_any_left = false;
-            for (flag, has_it) in all.iter_mut().zip(slots?) {
-                *flag &= has_it;
-                is_any_left |= *flag;
-            }
-            if !is_any_left {
+            all.iter_mut().zip(slots?).for_each(|(flag, has_it)| *flag &= has_it);
+            // Texts that must be read anyway are quicker to read than to narrow down, once they are few.
+            if count(&all) <= if probes.are_exact { 0 } else { FEW_TEXTS } {
                 break;
             }
         }

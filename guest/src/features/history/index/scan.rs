@@ -1,6 +1,7 @@
 //! Counting a query's matches and keeping the first of them, one block at a time.
 
 use super::fold::Needle;
+use super::postings;
 use super::shelf::{self, Block, Label, Stored};
 use super::terms::{Probes, probes};
 use crate::api::error::Result;
@@ -96,7 +97,7 @@ impl Query {
         tally.trim();
         let Some(index) = block.index else { return Ok(()) };
         let candidates = index.candidates(store, &self.probes)?;
-        let count = candidates.iter().map(|&flag| u32::from(flag)).sum::<u32>();
+        let count = postings::count(&candidates);
         if count == 0 || (self.probes.are_exact && filter.admits_all_of(block) && !tally.has_room_for(block.to)) {
             tally.total += count;
             return Ok(());

@@ -4,6 +4,7 @@
 //! holds every word, every sign and every two adjacent signs. Whatever lies inside one word, or is
 //! one or two signs long, is thus answered exactly, without reading any text. Since one or two
 //! ASCII letters lie inside too many words to go through, the index lists those by themselves too.
+//! For phrases it lists joints: each space with the two bytes on either side.
 
 /// Ideographs, kana and Hangul lie above this. They form no words, since spaces do not part them.
 const FIRST_IDEOGRAPH: char = '\u{2E80}';
@@ -12,6 +13,9 @@ const MAX_PROBES_OF_A_KIND: usize = 6;
 /// Before and after each word of a vocabulary.
 pub const WORD_MARK: char = '\n';
 
+/// Sets joints apart from signs and pairs, with which they are kept.
+const JOINT_TAG: u64 = 1 << 43;
+
 pub const LETTER_TERMS: usize = 1 << 14;
 
 pub enum Term<'a> {
@@ -19,6 +23,7 @@ pub enum Term<'a> {
     Word(usize, &'a str),
     Sign(u64),
     Pair(u64),
+    Joint(u64),
 }
 
 fn is_in_word(character: char) -> bool {
@@ -36,6 +41,9 @@ pub fn each<'a>(folded: &'a str, mut visit: impl FnMut(Term<'a>)) {
         }
         if let Some(start) = word_start.take() {
             visit(Term::Word(start, &folded[start..at]));
+        }
+        if let Some(&[a, b, b' ', c, d]) = at.checked_sub(2).and_then(|start| folded.as_bytes().get(start..at + 3)) {
+            visit(Term::Joint(JOINT_TAG | u64::from(u32::from_le_bytes([a, b, c, d]))));
         }
         let sign = (!character.is_whitespace()).then(|| u64::from(character) + 1);
         if let Some(sign) = sign {
@@ -66,7 +74,7 @@ pub struct Probes {
 
 pub fn probes(folded: &str) -> Probes {
     let (mut words, mut letters, mut singles, mut pairs) = (vec![], vec![], vec![], vec![]);
-    let mut is_one_word = false;
+    let (mut is_one_word, mut joints) = (false, vec![]);
     each(folded, |term| match term {
         Term::Word(start, word) => {
             let (begins, ends) = (start > 0, start + word.len() < folded.len());
@@ -80,6 +88,7 @@ pub fn probes(folded: &str) -> Probes {
         }
         Term::Sign(sign) => singles.push(sign),
         Term::Pair(pair) => pairs.push(pair),
+        Term::Joint(joint) => joints.push(joint),
     });
     let are_exact = is_one_word || (singles.len() <= 2 && singles.len() == folded.chars().count());
     let mut signs = if pairs.is_empty() { singles } else { pairs };
@@ -89,5 +98,7 @@ pub fn probes(folded: &str) -> Probes {
     signs.dedup();
     words.truncate(MAX_PROBES_OF_A_KIND);
     signs.truncate(MAX_PROBES_OF_A_KIND);
+    signs.extend(joints.into_iter().take(MAX_PROBES_OF_A_KIND));
+    letters.truncate(MAX_PROBES_OF_A_KIND);
     Probes { signs, letters, words, are_exact }
 }

@@ -76,14 +76,15 @@ fn bytes(host: &dyn Host, path: &str, size: u64, faults: &mut Vec<String>) -> Re
 
 fn parse(path: &str, bytes: &[u8], faults: &mut Vec<String>) -> Result<Draft, String> {
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let mut lines = (1_u32..).zip(text.lines()).filter(|(_, line)| !line.trim().is_empty());
+    let lines = (1_u32..).zip(text.lines()).flat_map(|(number, line)| line.split('\r').map(move |line| (number, line)));
+    let mut lines = lines.filter(|(_, line)| !line.trim().is_empty());
     let Some((_, first)) = lines.next() else { return Err("it is empty".into()) };
     let header = serde_json::from_str::<Header>(first).ok().filter(|header| header.r#type == "session");
     let draft = match header {
         None if first.trim_start().starts_with('{') && text.contains("\"sessionId\"") => {
             personal_bot::read(path, &text)?
         }
-        None => return Err(UNKNOWN.into()),
+        None => return Err(format!("{UNKNOWN}; those begin with a JSON object that names the session")),
         Some(Header { id, created_at, .. }) => {
             let mut log = if created_at.is_some() { dsh::log(id, path) } else { pi::log(id, path) };
             let unreadable: Vec<_> = lines.filter(|(_, line)| log.take(line).is_err()).map(|(at, _)| at).collect();
