@@ -52,7 +52,8 @@ impl Tokens {
 
 impl Default for Usage {
     fn default() -> Self {
-        Self { model_calls: 0, unmetered_calls: 0, ..Self::of_call(None) }
+        let unknown = Self::of_call(None);
+        Self { model_calls: 0, unmetered_calls: 0, ..unknown }
     }
 }
 

@@ -12,12 +12,12 @@ ENGLISH_HEAD = (
     "the of to and a in is for that it with as be this on are by or not if you can an from will when which "
     "file use function value error type data option version request model server test build application action "
     "configuration return default user call tool message session context process information connection window"
-).split()
-CHINESE_HEAD = "的 是 在 了 和 可以 使用 一个 我们 这个 文件 如果 需要 数据 配置 模型 问题 进行 通过 方法".split()
+)
+CHINESE_HEAD = "的 是 在 了 和 可以 使用 一个 我们 这个 文件 如果 需要 数据 配置 模型 问题 进行 通过 方法"
 SYLLABLES = (
     "ab ac al an ar at ble ca com con de di dis en er es ex fi ful gen im in ing ter ist la le li lo ma ment mi mo "
     "na ne no or pa per pre pro qu ra re ri ro sa se si sta sub ta ti tion to tra un ur va ver wa with zo"
-).split()
+)
 # How many exchanges each is planted in.
 RARE = {" ECONNRESET ": 4, " Deadlock ": 108, " context window ": 87, "死锁": 40}
 
@@ -39,9 +39,10 @@ class Language:
 
 def languages(rng: random.Random) -> list[tuple[Language, int]]:
     """Each with the number of its words that make an average exchange."""
-    english = ENGLISH_HEAD + ["".join(rng.choices(SYLLABLES, k=rng.randint(2, 4))) for _ in range(100_000)]
+    syllables = SYLLABLES.split()
+    english = ENGLISH_HEAD.split() + ["".join(rng.choices(syllables, k=rng.randint(2, 4))) for _ in range(100_000)]
     ideographs = Language([chr(code) for code in rng.sample(range(0x4E00, 0x9FA5), 4000)], "", [""])
-    chinese = CHINESE_HEAD + [ideographs.text(rng, rng.choice([1, 2, 2, 2, 3, 4])) for _ in range(60_000)]
+    chinese = CHINESE_HEAD.split() + [ideographs.text(rng, rng.choice([1, 2, 2, 2, 3, 4])) for _ in range(60_000)]
     forms = ["{}_{}()", "src/{}/{}.rs", "{}.{}", "--{}={}", "{}::{}", '"{}": {},', "{} {}"]
     parts = english[:20_000] + [f"{rng.getrandbits(24):x}" for _ in range(5000)]
     code = [rng.choice(forms).format(*rng.choices(parts, k=2)) for _ in range(100_000)]

@@ -90,7 +90,7 @@ def run(bench: Bench) -> None:
         with workspace.owner():
             searches(bench, workspace, totals, COPIES_IN_A_GIGABYTE)
             owner_mib = int(status_field(str(workspace.owner_pid), "VmHWM") or 0) / 1024
-            agents = bench.medians({str(flag): partial(discuss, workspace, flag) for flag in (False, True)})
+            agents = bench.medians({flag: partial(discuss, workspace, flag) for flag in (False, True)})
 
     report.paragraph(
         f"Importing {len(pairs):,} exchanges took {report.figure(imported.wall_ms / 1000)} s "
@@ -105,11 +105,12 @@ def run(bench: Bench) -> None:
     report.table(["Query, on 100 MB", "Matches", *columns], rows)
     share = geometric_mean(served["pbot", query].wall_ms / served["rg", query].wall_ms for query in totals)
     memory = max(owner_mib, last_import.memory_mib, *(cost.memory_mib for cost in large.values()))
+    delay = agents[True].wall_ms / agents[False].wall_ms
     report.targets(
         ("With an owner, as a share of ripgrep's time (geometric mean)", share, 0.5),
         ("With none, the slowest search, ms", max(cost.wall_ms for cost in alone.values()), 100),
         ("Import, s", imported.wall_ms / 1000, 10),
         ("1 GB as a multiple of 100 MB, at worst", max(large[q].wall_ms / alone[q].wall_ms for q in totals), 10),
         ("Memory at 1 GB, importing or searching, MiB", memory, 300),
-        ("A discussion during constant searches of 1 GB, as a multiple", agents["True"].wall_ms / agents["False"].wall_ms, 1.1),
+        ("A discussion during constant searches of 1 GB, as a multiple of its time alone", delay, 1.1),
     )
