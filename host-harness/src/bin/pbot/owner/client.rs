@@ -186,7 +186,7 @@ impl Client {
         on_progress: impl Fn(Fraction) + Send + 'static,
     ) -> Result<Reply> {
         let caller = caller.clone();
-        self.ask(|id| Request::Call { id, caller, invocation }, on_progress).await
+        self.ask(|id| Request::Call { id, caller, invocation: Box::new(invocation) }, on_progress).await
     }
 
     /// A command's result as JSON, and whether it succeeded.

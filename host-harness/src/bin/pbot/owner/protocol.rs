@@ -39,7 +39,7 @@ pub enum Request {
     Call {
         id: u64,
         caller: Caller,
-        invocation: Invocation,
+        invocation: Box<Invocation>,
     },
     /// Send events from now on.
     Watch,

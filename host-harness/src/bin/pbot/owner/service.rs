@@ -136,7 +136,7 @@ impl Service {
                 let sender = progress_sender.clone();
                 Ok(self
                     .host
-                    .invoke(caller, invocation, move |fraction| drop(sender.send(Response::Progress { id, fraction })))
+                    .invoke(caller, *invocation, move |fraction| drop(sender.send(Response::Progress { id, fraction })))
                     .await?)
             };
             Response::Reply { id, result: result.await }
