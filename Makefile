@@ -8,7 +8,7 @@ BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
 WITH_NODE := bin=$$(scripts/node24.sh) && PATH="$$bin:$$PATH" &&
 NODE_HOST := host-harness/node
 
-.PHONY: help build run test test-registry test-model bench reference lint lint-scripts wasm-target
+.PHONY: help build run test test-examples test-registry test-model bench reference lint lint-scripts wasm-target
 .PHONY: node-package test-hosts lint-node
 
 help: ## List these targets
@@ -36,6 +36,10 @@ test: build ## Run the tests, which need no network and no key
 	$(CARGO) test --release --locked -p pbot-guest
 	$(CARGO) test --release --locked -p pbot
 
+test-examples: build ## Test pbot mcp with the official client, and the composition and Python examples
+	examples/compose/build.sh
+	"$$(scripts/venv.sh examples tests/examples/requirements.txt)/pytest" -q -p no:cacheprovider tests/examples
+
 test-registry: build ## Test with a real MCP server from npm, and build the Python environment
 	$(CARGO) test --release --locked -p pbot --features registry-tests registry
 
@@ -56,12 +60,16 @@ lint: wasm-target lint-scripts lint-node ## Check formatting and run the linters
 	$(CARGO) clippy --release --locked -p pbot-guest --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot-guest --target $(WASM_TARGET) -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot --all-targets --all-features -- -D warnings
+	$(CARGO) fmt --all --check --manifest-path examples/compose/Cargo.toml
+	$(CARGO) clippy --release --locked --manifest-path examples/compose/Cargo.toml --target $(WASM_TARGET) \
+	  --target-dir $(TARGET_DIR)/compose -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
 
 lint-scripts:
 	bin=$$(scripts/venv.sh lint scripts/lint-requirements.txt) && files=$$(git ls-files '*.py') && \
 	  "$$bin/ruff" check $$files && "$$bin/ruff" format --check $$files && \
-	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench tests/real-model/discuss.py
+	  "$$bin/mypy" --strict --cache-dir $(TARGET_DIR)/tools/mypy-cache --exclude peers/ tests/bench tests/real-model/discuss.py \
+	    examples/python
 	$(BIOME) check --error-on-warnings --indent-style=space --line-width=120 $$(git ls-files 'tests/bench/*.mjs')
 
 # Building the package type-checks its source.

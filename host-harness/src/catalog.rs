@@ -17,8 +17,21 @@ pub struct Command {
     pub name: String,
     /// One line for people.
     pub summary: String,
+    /// Present when a coordinating model may use it.
+    pub tool: Option<Tool>,
     /// Chosen by the input's `action` field, unless there is only one and it has no name.
     pub actions: Vec<Action>,
+}
+
+/// A command as a model's tool.
+#[derive(Debug, Deserialize)]
+pub struct Tool {
+    /// What the model calls it.
+    pub name: String,
+    /// Lists the actions.
+    pub description: String,
+    /// One flat JSON Schema object.
+    pub parameters: serde_json::Map<String, Value>,
 }
 
 /// One thing that a command can do.

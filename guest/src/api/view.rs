@@ -4,6 +4,8 @@ use crate::wit::command::Span;
 use serde::Serialize;
 use std::any::Any;
 
+pub const SCRIPTED: &str = "[Scripted: these answers come from a file, not from a model]";
+
 pub trait View: Any {
     fn json(&self) -> String;
     fn text(&self) -> String;

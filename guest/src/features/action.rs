@@ -1,5 +1,6 @@
 //! How a feature declares a command or a tool, and what its handler is given.
 
+use super::request_key;
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind, Shape};
 use crate::api::paging::preview;
@@ -152,9 +153,14 @@ impl Command {
             (Callers::Managers, Role::Member(_)) => refuse!(Forbidden, "a specialist may not use {subject}"),
             _ => {}
         }
+        let keyed = request_key::take(&mut input, subject, action.access)?;
         let foreign: Vec<_> = self.actions.iter().flat_map(|action| action.shape.fields()).collect();
         let args = validate(subject, action.shape, &foreign, input, writer)?;
-        (action.run)(kernel, &Call { origin, args })
+        let call = Call { origin, args };
+        match keyed {
+            Some(keyed) => keyed.run_once(kernel, session, |kernel| (action.run)(kernel, &call)),
+            None => (action.run)(kernel, &call),
+        }
     }
 
     fn choose(&self, input: &mut Map<String, Value>) -> Result<&Action> {

@@ -2,6 +2,7 @@
 
 use super::COMMANDS;
 use super::action::{Action, Callers, Command};
+use super::request_key::REQUEST_KEY;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::schema;
@@ -26,8 +27,10 @@ pub fn catalog() -> String {
         let actions: Vec<_> = command.actions.iter().map(describe_action).collect();
         let mut entry = json!({"name": command.name, "summary": command.summary, "actions": actions});
         if let Some(name) = command.tool {
-            entry["tool"] =
-                json!({"name": name, "description": description(command), "parameters": parameters(command)});
+            // An outside caller can lose a reply, which the engine's own agents cannot.
+            let mut parameters = parameters(command);
+            parameters["properties"][REQUEST_KEY.name] = schema::brief(&REQUEST_KEY);
+            entry["tool"] = json!({"name": name, "description": description(command), "parameters": parameters});
         }
         entry
     };

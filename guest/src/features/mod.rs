@@ -11,6 +11,7 @@ mod python;
 mod records;
 #[cfg(test)]
 mod reference;
+mod request_key;
 pub mod specialists;
 mod status;
 pub mod team;

@@ -4,7 +4,7 @@ use super::action::{Access, Action, Call, Callers, Command, Outcome, done};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::paging::{head, page, preview};
-use crate::api::view::{Plain, table, word};
+use crate::api::view::{Plain, SCRIPTED, table, word};
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::record::{self, Event, Said};
 use crate::kernel::{Kernel, specialist};
@@ -54,6 +54,9 @@ fn records(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         Some(seq) => read_one(kernel, call, &agent, seq, total)?,
         None => list(kernel, call, &agent, total)?,
     };
+    if agent.config.scripted {
+        view.text = format!("{}\n\n{SCRIPTED}", view.text);
+    }
     view.json["agent"] = json!(specialist::view(kernel, &agent)?);
     view.json["cursor"] = json!(total.checked_sub(1));
     done(view)

@@ -6,6 +6,7 @@ use super::cycle::Cycle;
 use super::run::Run;
 use std::rc::Rc;
 
+#[derive(Clone)]
 pub enum Fact {
     CycleEnded {
         agent: Rc<Agent>,

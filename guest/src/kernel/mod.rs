@@ -38,6 +38,8 @@ pub struct Kernel {
     /// The soonest time at which something is due.
     wake_at: Option<u64>,
     facts: Vec<Fact>,
+    /// How many of `facts` have been handed out to be judged.
+    judged: usize,
     outbox: Vec<effect::Order>,
     changes: Vec<String>,
 }
@@ -55,8 +57,8 @@ impl Kernel {
     pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
         let store = Store::open(host.clone(), Scope::Workspace)?;
         let now = host.now_ms();
-        let (is_reader, wake_at, facts, outbox, changes) = Default::default();
-        Ok(Self { host, options, store, now, is_reader, wake_at, facts, outbox, changes })
+        let (is_reader, wake_at, facts, judged, outbox, changes) = Default::default();
+        Ok(Self { host, options, store, now, is_reader, wake_at, facts, judged, outbox, changes })
     }
 
     pub fn begin(&mut self) {
@@ -91,16 +93,17 @@ impl Kernel {
     }
 
     pub fn take_facts(&mut self) -> Vec<Fact> {
-        std::mem::take(&mut self.facts)
+        self.facts[std::mem::replace(&mut self.judged, self.facts.len())..].to_vec()
     }
 
     /// Runs `work`, and undoes all that it did if it fails.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
-        let (savepoint, facts, outbox, changes) =
-            (self.store.savepoint(), self.facts.len(), self.outbox.len(), self.changes.len());
+        let (savepoint, facts, judged) = (self.store.savepoint(), self.facts.len(), self.judged);
+        let (outbox, changes) = (self.outbox.len(), self.changes.len());
         work(self).inspect_err(|_| {
             self.store.roll_back(savepoint);
             self.facts.truncate(facts);
+            self.judged = judged;
             self.outbox.truncate(outbox);
             self.changes.truncate(changes);
         })
@@ -109,6 +112,7 @@ impl Kernel {
     /// Commits, and only then starts effects.
     pub fn commit(&mut self) -> Result<Committed> {
         let (outbox, changes) = (std::mem::take(&mut self.outbox), std::mem::take(&mut self.changes));
+        (self.facts, self.judged) = (vec![], 0);
         if self.is_reader && self.store.savepoint() > 0 {
             self.store.roll_back(0);
             refuse!(Forbidden, "this instance only reads");

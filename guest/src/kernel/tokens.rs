@@ -50,13 +50,6 @@ impl Tokens {
     }
 }
 
-impl Default for Usage {
-    fn default() -> Self {
-        let unknown = Self::of_call(None);
-        Self { model_calls: 0, unmetered_calls: 0, ..unknown }
-    }
-}
-
 impl Usage {
     pub fn of_call(tokens: Option<Tokens>) -> Self {
         Self {

@@ -30,7 +30,7 @@ pub struct Job {
     /// The coordinator's generation. After a restart nothing wakes it until a person writes.
     generation: u32,
     started_at: u64,
-    once: bool,
+    pub once: bool,
     /// A person is at the chat, so work that they start themselves wakes the coordinator too.
     standing: bool,
     over: bool,

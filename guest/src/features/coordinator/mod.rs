@@ -8,12 +8,13 @@ use super::action::{Access, Action, Call, Callers, Command, Outcome, TIMEOUT, do
 use super::toolbox::{self, THINKING, TOOLS_FIELD};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
+use crate::api::lookup::short_id;
 use crate::api::paging::preview;
 use crate::api::view::{Plain, count, table, word};
 use crate::kernel::agent::{self, Agent, Config, Input};
 use crate::kernel::attachment::Attachment;
 use crate::kernel::record::{self, Event, Source};
-use crate::kernel::{Kernel, cycle, specialist};
+use crate::kernel::{Kernel, cycle, gate, specialist};
 use crate::wit::agent::Delivery;
 pub use inbox::{INBOX, silence_inboxes};
 pub use job::{is_attended, judge, review_jobs};
@@ -62,6 +63,13 @@ pub const SESSION: Command = Command {
 fn send(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let once = call.args.flag(&ONCE);
     let main = equip(kernel, call)?;
+    if let Some(gate) = gate::awaited_by(kernel, &main)?.filter(|_| once) {
+        let id = short_id(&gate.approval_id);
+        refuse!(
+            Conflict,
+            "this session's coordinator is waiting for approval {id}; decide that first, or use another session"
+        );
+    }
     let root = kernel.options.workspace_root.clone();
     let pieces = Attachment::message(kernel, call.args.text(&TEXT), &root, &call.args.texts(&FILES))?;
     let (delivery, mut authority) = match job::steerable(kernel, &main)?.filter(|_| !once) {

@@ -12,16 +12,19 @@ use crate::kernel::tokens::weight;
 const ITEMS_PER_NOTICE: usize = 8;
 const REPORT_LENGTH: usize = 2000;
 
-/// Records the notices that fit in `room`. Those of another open request are left for its own cycle.
+/// Records the notices that fit in `room`. Those of another `ask` are left for its own cycle.
 pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result<()> {
     let Some(cycle) = main.running_cycle() else { return Ok(()) };
     let jobs = job::watched(kernel)?;
+    let is_own = |job: &job::Job| cycle.mandates.iter().any(|id| id == job.id());
+    // A chat is one conversation, whichever of its messages started the work.
+    let is_chat = jobs.iter().any(|job| is_own(job) && !job.once);
     let (mut due, mut unclaimed) = (vec![], vec![]);
     for notice in notice::waiting(kernel, &main.session)? {
         let mut claimants = jobs.iter().filter(|job| job.claims(&notice, &jobs)).peekable();
         if claimants.peek().is_none() {
             unclaimed.push(notice);
-        } else if claimants.any(|job| cycle.mandates.iter().any(|id| id == job.id())) {
+        } else if claimants.any(|job| is_own(job) || is_chat && !job.once) {
             due.push(notice);
         }
     }

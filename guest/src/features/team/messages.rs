@@ -88,7 +88,7 @@ fn read(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         }
     }
     let next_after_seq = messages.last().map(|message| message.seq).filter(|seq| only.is_none() && *seq < last_seq);
-    done(Page { team_id: team.id.clone(), messages, last_seq, next_after_seq })
+    done(Page { team_id: team.id.clone(), messages, last_seq, next_after_seq, scripted: team.scripted })
 }
 
 fn post(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

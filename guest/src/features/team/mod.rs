@@ -55,6 +55,7 @@ pub struct Team {
     members: Vec<Member>,
     /// The brief and the roster as members read them. Fixed, so that a rename changes no request.
     briefing: Text,
+    scripted: bool,
     closed: bool,
     batch: Option<batch::Batch>,
 }
@@ -177,6 +178,7 @@ pub fn form(
 ) -> Result<Rc<Team>> {
     let (id, name) = (kernel.new_id(), name.trim());
     let mut briefing = format!("Team {}. Brief:\n{brief}\n\nMembers and their roles:", to_json(&name));
+    let scripted = seats.iter().any(|(agent, _)| agent.config.scripted);
     let mut members = vec![];
     for (agent, role) in seats {
         match kernel.store.get::<String>(&seat_key(&agent.id))? {
@@ -208,6 +210,7 @@ pub fn form(
         brief,
         members,
         briefing,
+        scripted,
         closed: false,
         batch: None,
     };

@@ -5,7 +5,7 @@ use super::batch::{self, Unresolved};
 use crate::api::error::Result;
 use crate::api::lookup::short_id;
 use crate::api::paging::preview;
-use crate::api::view::{Show, table, word};
+use crate::api::view::{SCRIPTED, Show, table, word};
 use crate::kernel::board::Board;
 use crate::kernel::run::Run;
 use crate::kernel::{Kernel, agent, specialist};
@@ -32,7 +32,7 @@ impl Stored {
 }
 
 pub fn status(kernel: &Kernel, team: &Team) -> Result<TeamStatus> {
-    let (mut members, mut scripted) = (vec![], false);
+    let mut members = vec![];
     for member in &team.members {
         let agent = agent::get(kernel, &member.agent)?;
         let role = member.role.read(&kernel.store)?.into_owned();
@@ -42,7 +42,6 @@ pub fn status(kernel: &Kernel, team: &Team) -> Result<TeamStatus> {
             name: agent.name.clone(),
             state: specialist::state(&agent),
         });
-        scripted |= agent.config.scripted;
     }
     let latest = team.latest_run(kernel)?;
     let unresolved = unresolved(kernel, team, latest.as_deref())?;
@@ -58,7 +57,7 @@ pub fn status(kernel: &Kernel, team: &Team) -> Result<TeamStatus> {
         members,
         unresolved,
         run,
-        scripted,
+        scripted: team.scripted,
     })
 }
 
@@ -167,6 +166,7 @@ impl Show for Page {
             );
         }
         blocks.extend(self.next_after_seq.map(|seq| format!("[More: read on with --after-seq {seq}]")));
+        blocks.extend(self.scripted.then(|| SCRIPTED.into()));
         if blocks.is_empty() { "No messages.".into() } else { blocks.join("\n\n") }
     }
 }

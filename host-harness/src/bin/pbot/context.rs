@@ -5,8 +5,8 @@ use anyhow::Context as _;
 use pbot::settings::{self, Settings};
 use pbot::wit::types::Route;
 use pbot::{Component, Wasm};
-use std::cell::OnceCell;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 pub struct Context {
     /// Resolved.
@@ -16,7 +16,7 @@ pub struct Context {
     /// From `--component`.
     pub component_file: Option<PathBuf>,
     pub wasm: Wasm,
-    component: OnceCell<Component>,
+    component: OnceLock<Component>,
 }
 
 impl Context {
@@ -28,7 +28,7 @@ impl Context {
                 .coded("INVALID_SETTINGS")?,
             wasm: component_file.map_or_else(|| Ok(Wasm::embedded()), Wasm::read).coded("INVALID_COMPONENT")?,
             component_file: component_file.map(Path::to_owned),
-            component: OnceCell::new(),
+            component: OnceLock::new(),
             root: workspace_root(directory)?,
         })
     }

@@ -65,6 +65,8 @@ pub enum Command {
         #[arg(long, hide = true)]
         tethered: bool,
     },
+    /// Serve specialists, teams and history as tools to an MCP client, over standard input and output
+    Mcp,
     /// End the workspace's owner, interrupting its work
     Stop,
     /// Compile the component beside this program, so that no run has to

@@ -6,6 +6,7 @@ mod chat;
 mod discuss;
 mod feature;
 mod follow;
+mod mcp;
 mod words;
 
 use crate::context::{Context, program_folder};
@@ -49,11 +50,15 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         }
         return Ok(true);
     }
+    if let Some(Command::Feature(feature)) = &command {
+        *as_json |= feature.get(1).is_some_and(|word| words::is_json(&word.to_string_lossy()));
+    }
     let context = Context::new(directory.as_deref(), component.as_deref())?;
     match command {
         None | Some(Command::Stop) => chat::run(&context, &options).await,
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
+        Some(Command::Mcp) => mcp::run(context, &options).await.map(|()| true),
         Some(Command::Serve { tethered }) => owner::serve(&context, tethered).await.map(|()| true),
         Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,
         Some(Command::Precompile { wasm }) => {

@@ -93,7 +93,7 @@ fn help(field: &Field) -> String {
     if notes.is_empty() { about.into() } else { format!("{about} [{}]", notes.join("; ")) }
 }
 
-fn is_json(word: &str) -> bool {
+pub fn is_json(word: &str) -> bool {
     word == "-" || word.trim_start_matches('\u{feff}').trim_start().starts_with(['{', '['])
 }
 

@@ -1,0 +1,57 @@
+//! Wraps the `model` import: no email address in a request's text reaches the provider.
+
+use exports::pbot::engine::model::{Ended, Failure, Guest, ModelInfo, Part, Request, Route};
+use pbot::engine::model as provider;
+use regex_lite::Regex;
+use std::sync::LazyLock;
+
+wit_bindgen::generate!({
+    path: "../../../wit",
+    inline: "
+        package example:redact;
+        world redact {
+            import pbot:engine/model@0.1.0;
+            export pbot:engine/model@0.1.0;
+        }",
+    world: "example:redact/redact",
+    generate_all,
+    // The import and the export then share their Rust types, so values pass through as they are.
+    merge_structurally_equal_types: true,
+});
+
+static EMAIL: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\w.+-]+@[\w-]+(\.[\w-]+)+").expect("a valid pattern"));
+
+fn redact(text: &mut String) {
+    *text = EMAIL.replace_all(text, "[email]").into_owned();
+}
+
+struct Filter;
+
+impl Guest for Filter {
+    fn describe(route: Route, thinking: Option<String>) -> Result<ModelInfo, Failure> {
+        provider::describe(&route, thinking.as_deref())
+    }
+
+    fn start(id: u64, mut request: Request) {
+        redact(&mut request.system);
+        for part in request.messages.iter_mut().flat_map(|message| &mut message.parts) {
+            match part {
+                Part::Text(text) => redact(text),
+                Part::ToolResult(result) => redact(&mut result.text),
+                // Calls and reasoning came from the model, and signed ones must go back unchanged.
+                Part::ToolCall(_) | Part::Reasoning(_) | Part::Image(_) => {}
+            }
+        }
+        provider::start(id, &request);
+    }
+
+    fn cancel(id: u64) {
+        provider::cancel(id);
+    }
+
+    fn poll() -> Vec<Ended> {
+        provider::poll()
+    }
+}
+
+export!(Filter);
