@@ -19,4 +19,7 @@ mod shell;
 mod support;
 mod teams;
 mod terminal;
+mod workflow_library;
+mod workflow_modes;
+mod workflow_runs;
 mod workspace;

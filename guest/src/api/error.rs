@@ -33,7 +33,9 @@ impl Error {
 impl From<StorageError> for Error {
     fn from(cause: StorageError) -> Self {
         match cause {
-            StorageError::Stale(_) => error!(StorageFailed, "another process has taken over this store"),
+            StorageError::Stale(_) => {
+                error!(StorageFailed, "another process changed the store first, so nothing was written")
+            }
             StorageError::Failed(cause) => error!(StorageFailed, "the store failed: {cause}"),
         }
     }

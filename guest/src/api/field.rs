@@ -40,6 +40,8 @@ pub enum Kind {
         min: usize,
         max: usize,
     },
+    /// Any object, which the command checks for itself.
+    Json,
     /// Every field is required.
     Object(&'static [Field]),
 }
@@ -98,6 +100,7 @@ impl Kind {
             Self::Int { min, max: u32::MAX, .. } => format!("a whole number, {min} or more"),
             Self::Int { min, max, .. } => format!("a whole number from {min} to {max}"),
             Self::Flag => "true or false".into(),
+            Self::Json => "a JSON object".into(),
             Self::Choice { values, .. } => format!("one of {}", values.join(", ")),
             Self::List { item, min, max } => format!("a list of {min}-{max} items, each {}", item.expectation()),
             Self::Object(fields) => format!("an object with {}", names(fields)),

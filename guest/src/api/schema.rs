@@ -33,6 +33,7 @@ fn of_kind(kind: &Kind, bounded: bool) -> Value {
         Kind::Verbatim { max } => (json!({"type": "string"}), json!({"maxLength": max})),
         Kind::Int { min, max: u32::MAX, .. } => (json!({"type": "integer"}), json!({"minimum": min})),
         Kind::Int { min, max, .. } => (json!({"type": "integer"}), json!({"minimum": min, "maximum": max})),
+        Kind::Json => (json!({"type": "object"}), Value::Null),
         Kind::Flag => (json!({"type": "boolean"}), Value::Null),
         Kind::Choice { values, .. } => (json!({"type": "string", "enum": values}), Value::Null),
         Kind::List { item, min, max } => {

@@ -85,7 +85,7 @@ fn check(path: &str, kind: &Kind, value: &Value) -> Result<()> {
         (Kind::Text { max }, Value::String(text)) => !text.trim().is_empty() && utf16_len(text) <= *max,
         (Kind::Verbatim { max }, Value::String(text)) => utf16_len(text) <= *max,
         (Kind::Int { min, max, .. }, _) => whole(value).is_some_and(|number| (*min..=*max).contains(&number)),
-        (Kind::Flag, Value::Bool(_)) => true,
+        (Kind::Flag, Value::Bool(_)) | (Kind::Json, Value::Object(_)) => true,
         (Kind::Choice { values, .. }, Value::String(text)) => values.contains(&text.as_str()),
         (Kind::List { item, min, max }, Value::Array(items)) if (*min..=*max).contains(&items.len()) => {
             for (index, value) in items.iter().enumerate() {

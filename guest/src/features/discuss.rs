@@ -47,7 +47,10 @@ struct NewMember {
 
 fn begin(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let members: Vec<NewMember> = call.args.typed(&MEMBERS)?;
-    let config = start::configure(kernel, call, false)?;
+    let mut config = start::configure(kernel, call, false)?;
+    if !config.allows(team::TOOL) {
+        config.tools.iter_mut().for_each(|tools| tools.push(team::TOOL.into()));
+    }
     start::ensure_room(kernel, call.session(), members.len())?;
     let mut seats: Vec<(std::rc::Rc<agent::Agent>, String)> = vec![];
     for NewMember { name, role } in members {

@@ -16,6 +16,7 @@ pub mod specialists;
 mod status;
 pub mod team;
 pub mod toolbox;
+mod workflow;
 mod workspace;
 
 use crate::api::error::{Error, Result};
@@ -24,6 +25,8 @@ use crate::kernel::effect::{Effect, Ended, Owner};
 use crate::kernel::fact::Fact;
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
+// The one place where a feature may take a person's message before the coordinator does.
+use workflow::{Routed, on_message as route_message};
 
 const COMMANDS: &[&Command] = &[
     &status::STATUS,
@@ -34,6 +37,8 @@ const COMMANDS: &[&Command] = &[
     &team::POST,
     &team::TEAM_MESSAGE,
     &history::HISTORY,
+    &workflow::WORKFLOW,
+    &workflow::DISPATCH,
     &discuss::DISCUSS,
     &coordinator::SESSION,
     &coordinator::INBOX,
@@ -56,7 +61,7 @@ const TOOLS: &[&Tool] = &[
 ];
 
 const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] =
-    &[specialists::judge, team::judge, coordinator::judge, history::judge];
+    &[specialists::judge, team::judge, workflow::judge, coordinator::judge, history::judge];
 
 /// Has every feature judge every fact, and the facts that follow from those. A judgement that
 /// fails is undone, and `on_damage` decides whether that fails the transaction.

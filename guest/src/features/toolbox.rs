@@ -94,12 +94,16 @@ pub fn hosted_role(kernel: &Kernel) -> Result<String> {
     Ok(format!("{COORDINATOR_ROLE}{}", workspace::hosted_instructions(kernel)?))
 }
 
+pub fn tool_names(kernel: &Kernel, kind: Kind) -> Vec<String> {
+    names(offers(kernel, kind))
+}
+
 /// Checks a restriction to `tools`, where there is one.
 pub fn restriction(kernel: &Kernel, kind: Kind, tools: &[&str]) -> Result<Option<Vec<String>>> {
     if tools.is_empty() {
         return Ok(None);
     }
-    let known = names(offers(kernel, kind));
+    let known = tool_names(kernel, kind);
     if let Some(unknown) = tools.iter().find(|tool| !known.iter().any(|name| name == *tool)) {
         refuse!(
             InvalidInput,

@@ -55,6 +55,7 @@ pub struct Config {
     pub no_skills: bool,
     /// Started under a read-only request, and so read-only for life.
     pub read_only: bool,
+    pub max_output_tokens: Option<u32>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -63,6 +64,8 @@ pub enum Kind {
     /// A session's coordinator.
     Main,
     Specialist,
+    /// Made for one step of a run. It is in no list, and under no cap.
+    Worker,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -228,12 +231,13 @@ pub fn create(
 ) -> Result<Rc<Agent>> {
     let id = kernel.new_id();
     match config.kind {
-        Kind::Specialist => roster(session).append(&mut kernel.store, id.clone())?,
+        Kind::Worker => {}
+        Kind::Specialist => drop(roster(session).append(&mut kernel.store, id.clone())?),
         Kind::Main => {
             kernel.store.put(format!("main/{session}"), id.clone());
-            mains().append(&mut kernel.store, id.clone())?
+            mains().append(&mut kernel.store, id.clone())?;
         }
-    };
+    }
     let agent = Agent {
         name: name.unwrap_or(crate::api::lookup::short_id(&id)).trim().into(),
         id: id.clone(),

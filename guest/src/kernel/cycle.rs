@@ -253,7 +253,7 @@ fn record_input(kernel: &mut Kernel, agent_id: &str, input: Input) -> Result<()>
     if !pieces.is_empty() {
         record::append(kernel, agent_id, Event::Input { source, request: Some(request_id), pieces })?;
     }
-    if let Some(assignment) = step {
+    if let Some(assignment) = step.filter(|assignment| !assignment.briefing.is_empty()) {
         let briefing = Event::Input { source: Source::TeamContext, request: None, pieces: assignment.briefing };
         record::append(kernel, agent_id, briefing)?;
     }
@@ -263,14 +263,14 @@ fn record_input(kernel: &mut Kernel, agent_id: &str, input: Input) -> Result<()>
 /// Counts a model call that has ended towards its cycle, its agent and its budget.
 pub fn charge(kernel: &mut Kernel, agent_id: &str, reservation: Reservation, tokens: Option<Tokens>) -> Result<()> {
     let usage = Usage::of_call(tokens);
-    let mandate = agent::update(kernel, agent_id, |agent| {
+    let authority = agent::update(kernel, agent_id, |agent| {
         agent.usage.add(&usage);
         let work = agent.work.as_mut()?;
         work.cycle.usage.add(&usage);
         work.phase = Phase::READY;
-        Some(work.cycle.authority.mandate.clone())
+        Some(work.cycle.authority.clone())
     })?;
-    mandate.map_or(Ok(()), |id| mandate::settle(kernel, &id, reservation, tokens))
+    authority.map_or(Ok(()), |authority| mandate::settle(kernel, &authority, reservation, tokens))
 }
 
 /// Ends the running cycle, if there is one, and cancels whatever it has in flight.

@@ -16,6 +16,8 @@ const MIN_OUTPUT_TOKENS: u64 = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Authority {
     pub mandate: String,
+    /// A further budget, for this part of the request's work alone.
+    pub allowance: Option<String>,
     pub read_only: bool,
     pub unattended: bool,
 }
@@ -60,43 +62,62 @@ pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result
     if caller.max_calls == Some(0) || caller.max_tokens == Some(0) {
         refuse!(InvalidInput, "a limit on calls or tokens must be 1 or more");
     }
+    let max_calls = caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls);
+    let mandate = create(kernel, max_calls, caller.max_tokens);
+    Ok(Authority { mandate, allowance: None, read_only: caller.read_only, unattended: caller.unattended })
+}
+
+/// Limits the work done under `authority` to `max_tokens`, within its mandate's own budget.
+pub fn narrow(kernel: &mut Kernel, authority: &mut Authority, max_tokens: u64) {
+    authority.allowance = Some(create(kernel, u32::MAX, Some(max_tokens)));
+}
+
+fn create(kernel: &mut Kernel, max_calls: u32, max_tokens: Option<u64>) -> String {
     let id = kernel.new_id();
-    let mandate = Mandate {
-        max_calls: caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls),
-        max_tokens: caller.max_tokens,
-        calls: 0,
-        charged_tokens: 0,
-        reserved_tokens: 0,
-        usage: Usage::default(),
-    };
+    let mandate =
+        Mandate { max_calls, max_tokens, calls: 0, charged_tokens: 0, reserved_tokens: 0, usage: Usage::default() };
     kernel.store.put(key(&id), mandate);
-    Ok(Authority { mandate: id, read_only: caller.read_only, unattended: caller.unattended })
+    id
+}
+
+impl Authority {
+    fn budgets(&self) -> impl Iterator<Item = &String> {
+        std::iter::once(&self.mandate).chain(&self.allowance)
+    }
+
+    fn charge(&self, kernel: &mut Kernel, change: impl Fn(&mut Mandate)) -> Result<()> {
+        self.budgets().try_for_each(|id| kernel.store.update(&key(id), &change))
+    }
 }
 
 /// Reserves one model call, of about `input_tokens`, with at most `room_tokens` of output.
-pub fn reserve(kernel: &mut Kernel, id: &str, input_tokens: u64, room_tokens: u64) -> Result<Admission> {
-    let mandate = get(kernel, id)?;
-    if mandate.calls >= mandate.max_calls {
-        return Ok(Admission::Exhausted(format!("the budget of {} model calls is spent", mandate.max_calls)));
-    }
-    let mut reservation = Reservation { tokens: 0, max_output_tokens: None };
-    if let Some(max_tokens) = mandate.max_tokens {
-        // The input is an estimate, and a hard limit must hold when it is low.
-        let input = input_tokens + input_tokens / 3;
+pub fn reserve(kernel: &mut Kernel, authority: &Authority, input_tokens: u64, room_tokens: u64) -> Result<Admission> {
+    // The input is an estimate, and a hard limit must hold when it is low.
+    let input = input_tokens + input_tokens / 3;
+    let (wanted, mut output) = (room_tokens.clamp(1, MAX_OUTPUT_TOKENS), None);
+    for id in authority.budgets() {
+        let mandate = get(kernel, id)?;
+        if mandate.calls >= mandate.max_calls {
+            return Ok(Admission::Exhausted(format!("the budget of {} model calls is spent", mandate.max_calls)));
+        }
+        let Some(max_tokens) = mandate.max_tokens else { continue };
         let free = max_tokens.saturating_sub(mandate.charged_tokens).saturating_sub(mandate.reserved_tokens);
-        let wanted = room_tokens.clamp(MIN_OUTPUT_TOKENS, MAX_OUTPUT_TOKENS);
-        let output = free.saturating_sub(input).min(wanted);
-        if output < wanted && mandate.reserved_tokens > 0 {
+        let affordable = free.saturating_sub(input);
+        if affordable < wanted && mandate.reserved_tokens > 0 {
             return Ok(Admission::Later);
         }
-        if output < MIN_OUTPUT_TOKENS {
+        if affordable < MIN_OUTPUT_TOKENS.min(wanted) {
             let spent =
                 format!("the budget of {max_tokens} tokens has {free} left, and the next call needs over {input}");
             return Ok(Admission::Exhausted(spent));
         }
-        reservation = Reservation { tokens: input + output, max_output_tokens: Some(output as u32) };
+        output = Some(affordable.min(output.unwrap_or(wanted)));
     }
-    kernel.store.update(&key(id), |mandate: &mut Mandate| {
+    let reservation = Reservation {
+        tokens: output.map_or(0, |output| input + output),
+        max_output_tokens: output.map(|output| output as u32),
+    };
+    authority.charge(kernel, |mandate| {
         mandate.calls += 1;
         mandate.reserved_tokens += reservation.tokens;
     })?;
@@ -104,9 +125,14 @@ pub fn reserve(kernel: &mut Kernel, id: &str, input_tokens: u64, room_tokens: u6
 }
 
 /// Ends a reservation with what the call really used, if that is known.
-pub fn settle(kernel: &mut Kernel, id: &str, reservation: Reservation, tokens: Option<Tokens>) -> Result<()> {
-    kernel.store.update(&key(id), |mandate: &mut Mandate| {
-        let charge = tokens.map_or(reservation.tokens, |tokens| tokens.total());
+pub fn settle(
+    kernel: &mut Kernel,
+    authority: &Authority,
+    reservation: Reservation,
+    tokens: Option<Tokens>,
+) -> Result<()> {
+    let charge = tokens.map_or(reservation.tokens, |tokens| tokens.total());
+    authority.charge(kernel, |mandate| {
         mandate.reserved_tokens -= reservation.tokens;
         mandate.charged_tokens = mandate.charged_tokens.saturating_add(charge);
         mandate.usage.add(&Usage::of_call(tokens));
@@ -115,8 +141,8 @@ pub fn settle(kernel: &mut Kernel, id: &str, reservation: Reservation, tokens: O
 
 impl Reservation {
     /// For a request that the provider turned away unread: it costs a call, and no tokens.
-    pub fn refund(self, kernel: &mut Kernel, id: &str) -> Result<Self> {
-        kernel.store.update(&key(id), |mandate: &mut Mandate| mandate.reserved_tokens -= self.tokens)?;
+    pub fn refund(self, kernel: &mut Kernel, authority: &Authority) -> Result<Self> {
+        authority.charge(kernel, |mandate| mandate.reserved_tokens -= self.tokens)?;
         Ok(Self { tokens: 0, ..self })
     }
 }

@@ -31,6 +31,8 @@ pub struct Kernel {
     pub host: Rc<dyn Host>,
     pub options: Options,
     pub store: Store,
+    /// Opened when first used, and only for one transaction, since other workspaces write it too.
+    library: Option<Store>,
     /// When this command or tick began.
     pub now: u64,
     /// This is a second instance, which only reads, and which no agent waits for.
@@ -57,13 +59,19 @@ impl Kernel {
     pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
         let store = Store::open(host.clone(), Scope::Workspace)?;
         let now = host.now_ms();
-        let (is_reader, wake_at, facts, judged, outbox, changes) = Default::default();
-        Ok(Self { host, options, store, now, is_reader, wake_at, facts, judged, outbox, changes })
+        let (library, is_reader, wake_at, facts, judged, outbox, changes) = Default::default();
+        Ok(Self { host, options, store, library, now, is_reader, wake_at, facts, judged, outbox, changes })
     }
 
     pub fn begin(&mut self) {
         self.now = self.host.now_ms();
-        self.wake_at = None;
+        (self.wake_at, self.library) = (None, None);
+    }
+
+    /// The user's library.
+    pub fn library(&mut self) -> Result<&mut Store> {
+        let library = self.library.take().map_or_else(|| Store::open(self.host.clone(), Scope::Library), Ok)?;
+        Ok(self.library.insert(library))
     }
 
     pub fn stamp(&self) -> Stamp {
@@ -100,7 +108,9 @@ impl Kernel {
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (savepoint, facts, judged) = (self.store.savepoint(), self.facts.len(), self.judged);
         let (outbox, changes) = (self.outbox.len(), self.changes.len());
+        let library_savepoint = self.library.as_ref().map_or(0, Store::savepoint);
         work(self).inspect_err(|_| {
+            self.library.iter_mut().for_each(|library| library.roll_back(library_savepoint));
             self.store.roll_back(savepoint);
             self.facts.truncate(facts);
             self.judged = judged;
@@ -117,6 +127,7 @@ impl Kernel {
             self.store.roll_back(0);
             refuse!(Forbidden, "this instance only reads");
         }
+        self.library.take().map_or(Ok(()), |mut library| library.commit()).inspect_err(|_| self.store.roll_back(0))?;
         self.store.commit()?;
         Ok(Committed { changes, applied: effect::carry_out(self.host.as_ref(), outbox) })
     }

@@ -30,6 +30,7 @@ pub struct Notice {
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum NoticeKind {
+    Workflow,
     Batch,
     Cycle,
 }

@@ -134,6 +134,22 @@ pub fn verify(kernel: &Kernel, agent: &Agent) -> Result<()> {
     })
 }
 
+/// The last `limit` things that a person and the agent said to each other, oldest first.
+pub fn dialogue(store: &Store, agent_id: &str, limit: usize) -> Result<Vec<String>> {
+    let (log, mut messages) = (log(agent_id), vec![]);
+    for seq in (0..log.len(store)?).rev() {
+        let (speaker, text) = match &log.get(store, seq)?.event {
+            _ if messages.len() == limit => break,
+            Event::Input { source: Source::User, pieces, .. } => ("User", render_pieces(store, pieces)?),
+            Event::Assistant { said, cut: false, .. } => ("Assistant", spoken(store, said)?),
+            _ => continue,
+        };
+        messages.extend((!text.trim().is_empty()).then(|| format!("{speaker}: {text}")));
+    }
+    messages.reverse();
+    Ok(messages)
+}
+
 impl CallRef {
     pub fn read(self, store: &Store, agent_id: &str) -> Result<ToolCall> {
         let record = log(agent_id).get(store, self.seq)?;

@@ -21,8 +21,7 @@ const OPEN_KEY: &str = "open-runs";
 /// The graph is kept apart from the run's state, which is rewritten far more often.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Step {
-    pub agent: String,
-    /// The steps that must succeed first.
+    /// The steps that must end first.
     pub after: Vec<Range<u32>>,
 }
 
@@ -37,6 +36,26 @@ pub struct StepRef {
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
     Team(String),
+    Workflow(String),
+}
+
+/// A step's input, and who is to take it.
+pub struct Issue {
+    pub agent: String,
+    pub input: Input,
+    /// When its cycle is cancelled, if it has not ended.
+    pub deadline_at: Option<u64>,
+}
+
+/// What a feature makes of a step's cycle.
+pub enum Verdict {
+    Succeeded,
+    /// The steps after it become ready all the same, unless they are skipped.
+    Failed,
+    /// It is to be issued once more.
+    Again,
+    /// It failed, and its run pauses.
+    Pause(PauseCause, String),
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -46,8 +65,10 @@ pub struct Run {
     pub subject: Subject,
     pub authority: Authority,
     pub concurrency: u32,
-    pub deadline_at: u64,
+    pub deadline_at: Option<u64>,
     pub pause: Option<(PauseCause, String)>,
+    /// Why its feature does not count it a success, though it was not paused.
+    pub shortfall: Option<String>,
     steps: Vec<StepState>,
     pub in_flight: BTreeMap<u32, Rc<Issued>>,
     pub usage: Usage,
@@ -63,12 +84,21 @@ enum StepState {
     Succeeded,
     #[serde(rename = "f")]
     Failed,
+    #[serde(rename = "k")]
+    Skipped,
+}
+
+impl StepState {
+    fn has_ended(self) -> bool {
+        !matches!(self, Self::Waiting | Self::Issued)
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Issued {
     pub agent: String,
     pub request_id: String,
+    deadline_at: Option<u64>,
 }
 
 pub struct Plan {
@@ -76,7 +106,9 @@ pub struct Plan {
     pub subject: Subject,
     pub authority: Authority,
     pub concurrency: u32,
-    pub deadline_at: u64,
+    pub deadline_at: Option<u64>,
+    /// The agents that take no other work while it runs.
+    pub reserved: Vec<String>,
     pub steps: Vec<Step>,
 }
 
@@ -84,7 +116,7 @@ impl Run {
     pub fn state(&self) -> BatchState {
         if self.pause.is_some() {
             BatchState::Paused
-        } else if self.steps.iter().all(|step| *step == StepState::Succeeded) {
+        } else if self.steps.iter().all(|step| step.has_ended()) {
             BatchState::Finished
         } else {
             BatchState::Running
@@ -127,11 +159,9 @@ pub fn open(kernel: &Kernel) -> Result<Vec<Rc<Run>>> {
 
 /// Stores a run and reserves its agents. Returns its id.
 pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
-    let Plan { session, subject, authority, concurrency, deadline_at, steps: graph } = plan;
+    let Plan { session, subject, authority, concurrency, deadline_at, reserved, steps: graph } = plan;
     let id = kernel.new_id();
-    for agent_id in graph.iter().map(|step| step.agent.as_str()).collect::<BTreeSet<_>>() {
-        lease::take(kernel, agent_id, &id)?;
-    }
+    reserved.iter().try_for_each(|agent_id| lease::take(kernel, agent_id, &id))?;
     let run = Run {
         id: id.clone(),
         session,
@@ -140,6 +170,7 @@ pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
         concurrency,
         deadline_at,
         pause: None,
+        shortfall: None,
         steps: vec![StepState::Waiting; graph.len()],
         in_flight: BTreeMap::new(),
         usage: Usage::default(),
@@ -150,48 +181,52 @@ pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
     Ok(id)
 }
 
-/// Issues every step that is ready and has a slot, in order, with the input that `write` gives it.
-pub fn schedule(kernel: &mut Kernel, id: &str, write: impl Fn(&mut Kernel, StepRef) -> Result<Input>) -> Result<()> {
-    let run = get(kernel, id)?;
-    if !run.is_running() {
-        return Ok(());
-    }
-    let graph = kernel.store.require::<Vec<Step>>(&graph_key(id))?;
-    let succeeded = |index: u32| run.steps[index as usize] == StepState::Succeeded;
-    let ready = graph.iter().zip(0u32..).filter(|(step, index)| {
-        run.steps[*index as usize] == StepState::Waiting
-            && step.after.iter().all(|steps| steps.clone().rev().all(succeeded))
-    });
-    for (step, index) in ready.take(run.concurrency as usize - run.in_flight.len()) {
-        let agent = agent::get(kernel, &step.agent)?;
-        if !agent.is_live() || agent.has_work() {
-            let reason = format!("{} was not free when its turn came", agent.name);
-            return pause(kernel, id, PauseCause::MemberUnavailable, reason);
-        }
-        let input = write(kernel, StepRef { run: id.into(), index })?;
-        let issued = Issued { agent: agent.id.clone(), request_id: input.request_id.clone() };
-        agent::enqueue(kernel, &agent.id, input)?;
-        kernel.store.update(&key(id), |run: &mut Run| {
-            run.steps[index as usize] = StepState::Issued;
-            run.in_flight.insert(index, Rc::new(issued));
-        })?;
-    }
-    Ok(())
+/// Adds a step, and returns its index. A run ends with its last step, so add before that is settled.
+pub fn extend(kernel: &mut Kernel, id: &str, step: Step) -> Result<u32> {
+    kernel.store.update(&graph_key(id), |graph: &mut Vec<Step>| graph.push(step))?;
+    kernel.store.update(&key(id), |run: &mut Run| {
+        run.steps.push(StepState::Waiting);
+        run.steps.len() as u32 - 1
+    })
 }
 
-/// Records how a step's cycle was judged. `Err` pauses the run, with that cause and reason.
-pub fn settle(
-    kernel: &mut Kernel,
-    step: &StepRef,
-    cycle: &Cycle,
-    verdict: Result<(), (PauseCause, String)>,
-) -> Result<()> {
-    let halted = match &verdict {
-        Ok(()) => false,
-        Err((cause, reason)) => halt(kernel, &step.run, *cause, reason.clone())?,
+/// Ends a waiting step without running it.
+pub fn skip(kernel: &mut Kernel, id: &str, index: u32) -> Result<()> {
+    kernel.store.update(&key(id), |run: &mut Run| run.steps[index as usize] = StepState::Skipped)
+}
+
+/// The steps to issue now: those that are ready, in order, as far as there are slots.
+pub fn ready(kernel: &Kernel, id: &str) -> Result<Vec<StepRef>> {
+    let (run, graph) = (get(kernel, id)?, kernel.store.require::<Vec<Step>>(&graph_key(id))?);
+    let has_ended = |index: u32| run.steps[index as usize].has_ended();
+    let ready = graph.iter().zip(0u32..).filter(|(step, index)| {
+        run.steps[*index as usize] == StepState::Waiting
+            && step.after.iter().all(|steps| steps.clone().rev().all(has_ended))
+    });
+    let slots = if run.pause.is_some() { 0 } else { run.concurrency as usize - run.in_flight.len() };
+    Ok(ready.take(slots).map(|(_, index)| StepRef { run: id.into(), index }).collect())
+}
+
+pub fn issue(kernel: &mut Kernel, step: &StepRef, Issue { agent, input, deadline_at }: Issue) -> Result<()> {
+    let request_id = input.request_id.clone();
+    agent::enqueue(kernel, &agent, input)?;
+    deadline_at.into_iter().for_each(|time| kernel.wake_by(time));
+    kernel.store.update(&key(&step.run), |run: &mut Run| {
+        run.steps[step.index as usize] = StepState::Issued;
+        run.in_flight.insert(step.index, Rc::new(Issued { agent, request_id, deadline_at }));
+    })
+}
+
+/// Records how a step's cycle was judged.
+pub fn settle(kernel: &mut Kernel, step: &StepRef, cycle: &Cycle, verdict: Verdict) -> Result<()> {
+    let (state, halted) = match verdict {
+        Verdict::Succeeded => (StepState::Succeeded, false),
+        Verdict::Failed => (StepState::Failed, false),
+        Verdict::Again => (StepState::Waiting, false),
+        Verdict::Pause(cause, reason) => (StepState::Failed, halt(kernel, &step.run, cause, reason)?),
     };
     kernel.store.update(&key(&step.run), |run: &mut Run| {
-        run.steps[step.index as usize] = if verdict.is_ok() { StepState::Succeeded } else { StepState::Failed };
+        run.steps[step.index as usize] = state;
         run.in_flight.remove(&step.index);
         run.usage.add(&cycle.usage);
     })?;
@@ -200,6 +235,12 @@ pub fn settle(
         note_halt(kernel, run)?;
     }
     Ok(())
+}
+
+/// Records a feature's last word on a settled run.
+pub fn conclude(kernel: &mut Kernel, id: &str, shortfall: Option<String>) -> Result<()> {
+    kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.remove(id))?;
+    kernel.store.update(&key(id), |run: &mut Run| run.shortfall = shortfall)
 }
 
 /// Stops scheduling and withdraws what has not begun. Steps under way go on. Safe to repeat.
@@ -249,11 +290,23 @@ pub fn abort(kernel: &mut Kernel, id: &str, cause: PauseCause, reason: &str) -> 
 
 pub fn enforce_deadlines(kernel: &mut Kernel) -> Result<()> {
     for run in open(kernel)? {
-        if kernel.now < run.deadline_at {
-            kernel.wake_by(run.deadline_at);
-        } else {
+        if has_passed(kernel, run.deadline_at) {
             abort(kernel, &run.id, PauseCause::Deadline, "the batch's deadline passed")?;
+        }
+        for issued in run.in_flight.values() {
+            if has_passed(kernel, issued.deadline_at) {
+                let ending = Ending::new(CycleCause::Deadline, "its time limit passed");
+                agent::withdraw(kernel, &issued.agent, &ending, |input| input.request_id == issued.request_id)?;
+                cycle::end(kernel, &issued.agent, &ending)?;
+            }
         }
     }
     Ok(())
+}
+
+/// Asks for a tick at a deadline that is still ahead.
+fn has_passed(kernel: &mut Kernel, deadline_at: Option<u64>) -> bool {
+    let now = kernel.now;
+    deadline_at.into_iter().filter(|time| *time > now).for_each(|time| kernel.wake_by(time));
+    deadline_at.is_some_and(|time| time <= now)
 }

@@ -50,6 +50,14 @@ impl Tokens {
     }
 }
 
+impl<'a> std::iter::Sum<&'a Usage> for Usage {
+    fn sum<I: Iterator<Item = &'a Self>>(parts: I) -> Self {
+        let mut total = Self::default();
+        parts.for_each(|part| total.add(part));
+        total
+    }
+}
+
 impl Usage {
     pub fn of_call(tokens: Option<Tokens>) -> Self {
         Self {

@@ -52,7 +52,9 @@ pub(super) fn fit(conversation: &Conversation, progress: &Progress, window: u32)
     }
     if tokens >= window.into() {
         return Fit::Never(format!(
-            "the request needs about {tokens} tokens and the model's window holds {window}; send less at a time"
+            "the request needs about {tokens} tokens, of which instructions and tools are {}, and the model's window \
+             holds {window}; send less at a time, allow fewer tools, or raise context_window",
+            conversation.prelude_tokens()
         ));
     }
     Fit::Fits

@@ -87,6 +87,10 @@ impl Conversation {
         Ok(())
     }
 
+    pub fn prelude_tokens(&self) -> usize {
+        (self.weight - self.marks.iter().map(|mark| mark.weight).sum::<usize>()) / WEIGHT_PER_TOKEN
+    }
+
     pub fn next_record(&self) -> u32 {
         self.next_record
     }

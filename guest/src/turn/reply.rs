@@ -29,7 +29,7 @@ pub fn on_model_ended(turn: &mut Turn, agent_id: &str, outcome: Result<Reply, Fa
         Err(mut failure) => {
             let may_be_billed = failure.kind == FailureKind::Transient || !failure.partial_text.is_empty();
             let reservation =
-                if may_be_billed { reservation } else { reservation.refund(turn.kernel, &cycle.authority.mandate)? };
+                if may_be_billed { reservation } else { reservation.refund(turn.kernel, &cycle.authority)? };
             cycle::charge(turn.kernel, agent_id, reservation, failure.tokens)?;
             if retry::schedule(turn.kernel, &agent, &failure)? {
                 return Ok(());

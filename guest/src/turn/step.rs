@@ -116,13 +116,14 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
         }
         Fit::Never(error) => return fail(kernel, id, CycleCause::ContextOverflow, error).map(|()| true),
     };
-    let room_tokens = u64::from(window).saturating_sub(input_tokens);
-    let reservation = match mandate::reserve(kernel, &work.cycle.authority.mandate, input_tokens, room_tokens)? {
+    let own_cap = agent.config.max_output_tokens;
+    let room_tokens = u64::from(window).saturating_sub(input_tokens).min(own_cap.map_or(u64::MAX, u64::from));
+    let reservation = match mandate::reserve(kernel, &work.cycle.authority, input_tokens, room_tokens)? {
         Admission::Granted(reservation) => reservation,
         Admission::Later => return Ok(false),
         Admission::Exhausted(error) => return fail(kernel, id, CycleCause::BudgetExhausted, error).map(|()| true),
     };
-    Rc::make_mut(request).max_output_tokens = reservation.max_output_tokens;
+    Rc::make_mut(request).max_output_tokens = reservation.max_output_tokens.or(own_cap);
     let effect = effect::start(kernel, Owner::Agent(id.into()), Action::Model(request.clone()))?;
     cycle::enter(kernel, id, Phase::Calling { effect, reservation, summarise_before })?;
     kernel.announce(json!({"type": "step", "agentId": id, "compacting": summarise_before.is_some()}));

@@ -102,12 +102,12 @@ pub(super) async fn send(
             Api::Gemini => gemini::encode(provider, request, &seal)?,
             Api::Deepseek => chat::encode_deepseek(provider, &base, request, &seal)?,
             Api::Ollama => {
-                let (url, body) = (endpoint(base, ollama::PATH), ollama::body(provider, request)?);
+                let (url, body) = (endpoint(base, ollama::PATH), ollama::body(provider, request)?.to_string().into());
                 return direct::stream(client, url, provider, body, Framing::JsonLines, &reader).await;
             }
             // Gateways answer HTTP 200 with an error as a plain body, which genai discards unseen.
             _ => {
-                let body = chat::body(provider, &base, request, &seal)?;
+                let body = chat::body(provider, &base, request, &seal)?.into_bytes();
                 let url = endpoint(base, chat::PATH);
                 return direct::stream(client, url, provider, body, Framing::ServerSentEvents, &reader).await;
             }

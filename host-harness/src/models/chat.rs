@@ -9,6 +9,8 @@ use genai::ModelIden;
 use genai::adapter::AdapterKind;
 use genai::chat::{ChatOptions, ChatRequest};
 use reqwest::Url;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -38,11 +40,74 @@ pub(super) fn encode_deepseek(
         path: PATH.to_owned(),
         headers: wire::bearer(provider),
         chat: ChatRequest::default(),
-        options: ChatOptions { extra_body: Some(body(provider, base, request, seal)?), ..ChatOptions::default() },
+        options: ChatOptions {
+            extra_body: Some(json!(body(provider, base, request, seal)?)),
+            ..ChatOptions::default()
+        },
     })
 }
 
-pub(super) fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Value, Failure> {
+/// Typed, since a tree of JSON values for each message of each request is most of what a long tool loop costs.
+#[derive(Serialize)]
+pub(super) struct Body {
+    model: String,
+    messages: Vec<Entry>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tools: Vec<Function<Declaration>>,
+    #[serde(flatten)]
+    options: Value,
+}
+
+#[derive(Default, Serialize)]
+struct Entry {
+    role: &'static str,
+    content: Value,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    tool_call_id: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    tool_calls: Vec<Function<Invocation>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_content: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    reasoning_details: Option<Box<Value>>,
+}
+
+#[derive(Serialize)]
+#[serde(tag = "type", rename = "function")]
+struct Function<T> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    id: Option<String>,
+    function: T,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    extra_content: Option<Box<Value>>,
+}
+
+#[derive(Serialize)]
+struct Declaration {
+    name: String,
+    description: String,
+    parameters: Box<RawValue>,
+}
+
+#[derive(Serialize)]
+struct Invocation {
+    name: String,
+    arguments: String,
+}
+
+impl Body {
+    /// Written into a buffer of about the right size, since growing one copies it and wastes as much again.
+    pub fn into_bytes(self) -> Vec<u8> {
+        let text: usize = self.messages.iter().map(|entry| entry.content.as_str().map_or(0, str::len) + 128).sum();
+        let mut bytes = Vec::with_capacity(text + text / 16 + 1024 * self.tools.len());
+        serde_json::to_writer(&mut bytes, &self).expect("a body has only string keys");
+        bytes
+    }
+}
+
+pub(super) fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Body, Failure> {
     let (host, model) = (base.host_str().unwrap_or_default(), request.route.model);
     let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
     let openai = host == "api.openai.com"
@@ -50,21 +115,22 @@ pub(super) fn body(provider: &Provider, base: &Url, request: Request, seal: &Sea
         || matches!(model.as_bytes(), [b'g', b'p', b't', b'-', b'5'..=b'9', ..] | [b'o', b'1'..=b'9', ..]);
     let dialect = Dialect { seal, deepseek, openai: openai && !deepseek, google: host.ends_with(".googleapis.com") };
 
-    let messages = dialect.messages(request.system, request.messages);
-    let mut body = object([("model", model.into()), ("messages", messages.into())]);
-    body["stream"] = true.into();
-    body["stream_options"] = json!({"include_usage": true});
-    wire::add_tools(&mut body, request.tools, function_tool)?;
+    let mut options = json!({"stream": true, "stream_options": {"include_usage": true}});
     if let Some(cap) = request.max_output_tokens {
         // OpenAI refuses the old name, and most others ignore the new one.
-        body[if dialect.openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
+        options[if dialect.openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
     }
     match request.thinking {
-        Some(effort) if deepseek && effort == "none" => body["thinking"] = json!({"type": "disabled"}),
-        Some(effort) => body["reasoning_effort"] = effort.into(),
+        Some(effort) if deepseek && effort == "none" => options["thinking"] = json!({"type": "disabled"}),
+        Some(effort) => options["reasoning_effort"] = effort.into(),
         None => {}
     }
-    Ok(body)
+    let declare = |tool: ToolSpec| {
+        let function = Declaration { parameters: wire::schema(&tool)?, name: tool.name, description: tool.description };
+        Ok(Function { id: None, function, extra_content: None })
+    };
+    let tools = request.tools.into_iter().map(declare).collect::<Result<_, Failure>>()?;
+    Ok(Body { model, messages: dialect.messages(request.system, request.messages), tools, options })
 }
 
 pub(super) fn function_tool(tool: ToolSpec, schema: Value) -> Value {
@@ -77,68 +143,67 @@ pub(super) fn message(role: &str, content: impl Into<Value>) -> Value {
     object([("role", role.into()), ("content", content.into())])
 }
 
+impl Entry {
+    fn new(role: &'static str, content: impl Into<Value>) -> Self {
+        Self { role, content: content.into(), ..Self::default() }
+    }
+}
+
 impl Dialect<'_> {
-    fn messages(&self, system: String, conversation: Vec<Message>) -> Vec<Value> {
-        let mut messages = Vec::from_iter((!system.is_empty()).then(|| message("system", system)));
+    fn messages(&self, system: String, conversation: Vec<Message>) -> Vec<Entry> {
+        let mut messages = Vec::with_capacity(conversation.len() + 1);
+        messages.extend((!system.is_empty()).then(|| Entry::new("system", system)));
         for Message { speaker, parts } in conversation {
             match speaker {
-                Speaker::User => messages.push(message("user", user_content(parts))),
+                Speaker::User => messages.push(Entry::new("user", user_content(parts))),
                 Speaker::Assistant => messages.push(self.assistant(parts)),
                 Speaker::Tool => messages.extend(parts.into_iter().filter_map(|part| {
                     let Part::ToolResult(result) = part else { return None };
-                    let mut message = message("tool", result.text);
-                    message["tool_call_id"] = self.call_id(result.call_id);
-                    Some(message)
+                    Some(Entry { tool_call_id: Some(self.call_id(result.call_id)), ..Entry::new("tool", result.text) })
                 })),
             }
         }
         // DeepSeek, also behind a gateway, refuses an assistant message that lacks the field.
-        if self.deepseek || messages.iter().any(|message| message["reasoning_content"].is_string()) {
-            for message in messages.iter_mut().filter(|message| message["role"] == "assistant") {
-                if message["reasoning_content"].is_null() {
-                    message["reasoning_content"] = "".into();
-                }
+        if self.deepseek || messages.iter().any(|entry| entry.reasoning_content.is_some()) {
+            for entry in messages.iter_mut().filter(|entry| entry.role == "assistant") {
+                entry.reasoning_content.get_or_insert_default();
             }
         }
         messages
     }
 
-    fn assistant(&self, parts: Vec<Part>) -> Value {
-        let (mut assistant, mut content, mut calls) = (message("assistant", ""), String::new(), Vec::new());
+    fn assistant(&self, parts: Vec<Part>) -> Entry {
+        let (mut entry, mut content) = (Entry::new("assistant", Value::Null), String::new());
         for part in parts {
             match part {
                 Part::Text(text) => wire::append_paragraph(&mut content, text),
                 Part::Reasoning(Reasoning { text, opaque }) => match self.seal.open(opaque.as_deref()) {
-                    _ if self.deepseek => assistant["reasoning_content"] = text.into(),
-                    Some(Value::String(field)) if REASONING_FIELDS.contains(&&*field) => assistant[field] = text.into(),
-                    Some(details @ Value::Array(_)) => assistant["reasoning_details"] = details,
+                    _ if self.deepseek => entry.reasoning_content = Some(text),
+                    Some(field) if field == REASONING_FIELDS[0] => entry.reasoning_content = Some(text),
+                    Some(field) if field == REASONING_FIELDS[1] => entry.reasoning = Some(text),
+                    Some(details @ Value::Array(_)) => entry.reasoning_details = Some(details.into()),
                     _ => {}
                 },
                 Part::ToolCall(call) => {
-                    let function = object([("name", call.name.into()), ("arguments", call.arguments.into())]);
-                    let id = self.call_id(call.id);
-                    let mut entry = object([("id", id), ("type", "function".into()), ("function", function)]);
-                    if let Some(extra) = self.seal.open(call.opaque.as_deref()) {
-                        entry["extra_content"] = extra;
-                    } else if self.google && calls.is_empty() {
-                        entry["extra_content"] =
-                            json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
-                    }
-                    calls.push(entry);
+                    let unsigned = || json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+                    let needs_signature = self.google && entry.tool_calls.is_empty();
+                    let extra = self.seal.open(call.opaque.as_deref()).or_else(|| needs_signature.then(unsigned));
+                    let function = Invocation { name: call.name, arguments: call.arguments };
+                    entry.tool_calls.push(Function {
+                        id: Some(self.call_id(call.id)),
+                        function,
+                        extra_content: extra.map(Box::new),
+                    });
                 }
                 Part::Image(_) | Part::ToolResult(_) => {}
             }
         }
-        assistant["content"] = content.into();
-        if !calls.is_empty() {
-            assistant["tool_calls"] = calls.into();
-        }
-        assistant
+        Entry { content: content.into(), ..entry }
     }
 
     /// Other servers may have put meaning into an id, so theirs go back untouched.
-    fn call_id(&self, id: String) -> Value {
-        if self.openai { wire::portable_id(id) } else { id }.into()
+    fn call_id(&self, id: String) -> String {
+        if self.openai { wire::portable_id(id) } else { id }
     }
 }
 

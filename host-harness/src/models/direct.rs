@@ -6,7 +6,7 @@ use super::failure;
 use super::table::Provider;
 use crate::wit::model::Failure;
 use reqwest::Url;
-use serde_json::Value;
+use reqwest::header::CONTENT_TYPE;
 use std::time::Duration;
 
 const MAX_ERROR_BYTES: usize = 64 << 10;
@@ -23,13 +23,12 @@ pub(super) async fn stream(
     client: reqwest::Client,
     url: Url,
     provider: &Provider,
-    body: Value,
+    body: Vec<u8>,
     framing: Framing,
     reader: &SharedReader,
 ) -> Result<(), Failure> {
     let broke = |error: reqwest::Error| failure::from_transport(&error);
-    let mut post = client.post(url).json(&body);
-    drop(body);
+    let mut post = client.post(url).header(CONTENT_TYPE, "application/json").body(body);
     if let Some(key) = &provider.key {
         post = post.bearer_auth(&key.0);
     }

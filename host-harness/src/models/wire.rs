@@ -6,6 +6,7 @@ use crate::wit::model::{Failure, FailureKind, Image, Part, Speaker, ToolCall, To
 use crate::wit::types::Route;
 use genai::ModelIden;
 use genai::chat::{self, ChatMessage, ChatOptions, ChatRequest, ChatRole, ContentPart};
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
@@ -79,11 +80,11 @@ pub(super) fn arguments(call: &ToolCall) -> Result<Value, Failure> {
     parse(&call.arguments, "arguments", &call.name)
 }
 
-pub(super) fn schema(tool: &ToolSpec) -> Result<Value, Failure> {
+pub(super) fn schema<T: DeserializeOwned>(tool: &ToolSpec) -> Result<T, Failure> {
     parse(&tool.parameters, "parameters", &tool.name)
 }
 
-fn parse(json: &str, what: &str, tool: &str) -> Result<Value, Failure> {
+fn parse<T: DeserializeOwned>(json: &str, what: &str, tool: &str) -> Result<T, Failure> {
     serde_json::from_str(json)
         .map_err(|error| failure(FailureKind::Rejected, format!("the {what} of `{tool}` are not JSON: {error}")))
 }

@@ -9,6 +9,7 @@ use crate::api::field::{Field, Kind};
 use crate::api::view::Plain;
 use crate::features::action::{Access, Action, Call, Callers, Command, Outcome, done};
 use crate::features::toolbox::hosted_role;
+use crate::features::{Routed, route_message};
 use crate::kernel::agent::{self, Life};
 use crate::kernel::cycle::Ending;
 use crate::kernel::notice::{self, Notice};
@@ -24,6 +25,7 @@ const ALARMS_KEY: &str = "inbox-alarms";
 const ROOM: usize = 32_000;
 
 const IDLE: Field = Field::new("idle", Kind::Flag, "It is idle: give notices only if they should wake it");
+const TEXT: Field = Field::new("text", Kind::Verbatim { max: 1_000_000 }, "The message");
 const RECEIPTS: Field =
     Field::new("receipts", Kind::List { item: &Kind::Line { max: 512 }, min: 1, max: 256 }, "As `fetch` returned them");
 
@@ -35,8 +37,14 @@ pub const INBOX: Command = Command {
         Action::new("role", "Give its role, with this workspace's additions.", &[], &[], role).access(Access::Read),
         Action::new("fetch", "Give the notices to deliver now, as one message with receipts.", &[], &[IDLE], fetch),
         Action::new("saved", "These notices are in the coordinator's saved log.", &[RECEIPTS], &[], saved),
-        Action::new("prompted", "A person wrote to it, so notices may wake it.", &[], &[], prompted)
-            .callers(Callers::Human),
+        Action::new(
+            "prompted",
+            "A person wrote to it: notices may wake it, and the text goes to any workflow chosen.",
+            &[],
+            &[TEXT],
+            prompted,
+        )
+        .callers(Callers::Human),
         Action::new("aborted", "Its turn was aborted: pause its teams, and let nothing wake it.", &[], &[], aborted)
             .callers(Callers::Human),
         Action::new("closed", "Its session closed: pause its teams and stop its specialists.", &[], &[], closed)
@@ -114,7 +122,17 @@ fn saved(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     set_alarm(kernel, call.session(), Some(Alarm::Set))?;
-    noted(call)
+    let text = call.args.text(&TEXT);
+    if text.trim().is_empty() {
+        return noted(call);
+    }
+    let authority = call.authority(kernel, 0)?;
+    let Routed { foreground_run, note } = route_message(kernel, call.origin.caller, text, &authority, None)?;
+    // The host waits for the run, if any, before its coordinator answers, and shows it the note.
+    done(Plain {
+        json: json!({"sessionId": call.session(), "runId": foreground_run, "note": note}),
+        text: "Noted.".into(),
+    })
 }
 
 fn aborted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

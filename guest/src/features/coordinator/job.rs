@@ -201,12 +201,9 @@ pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
             )
         }
         Fact::RunHalted { run } => {
-            let Subject::Team(team) = &run.subject;
-            (
-                vec![run.authority.mandate.clone()],
-                team,
-                run.pause.as_ref().map(|(_, reason)| format!("a team paused: {reason}")),
-            )
+            let (Subject::Team(subject) | Subject::Workflow(subject)) = &run.subject;
+            let paused = run.pause.as_ref().map(|(_, reason)| format!("a team paused: {reason}"));
+            (vec![run.authority.mandate.clone()], subject, run::get(kernel, &run.id)?.shortfall.clone().or(paused))
         }
         _ => return Ok(()),
     };

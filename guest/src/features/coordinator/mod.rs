@@ -4,6 +4,7 @@ mod inbox;
 mod job;
 mod notices;
 
+use super::Routed;
 use super::action::{Access, Action, Call, Callers, Command, Outcome, TIMEOUT, done};
 use super::toolbox::{self, THINKING, TOOLS_FIELD};
 use crate::api::error::{Result, refuse};
@@ -13,7 +14,7 @@ use crate::api::paging::preview;
 use crate::api::view::{Plain, count, table, word};
 use crate::kernel::agent::{self, Agent, Config, Input};
 use crate::kernel::attachment::Attachment;
-use crate::kernel::record::{self, Event, Source};
+use crate::kernel::record::{self, Event, Piece, Source};
 use crate::kernel::{Kernel, cycle, gate, specialist};
 use crate::wit::agent::Delivery;
 pub use inbox::{INBOX, silence_inboxes};
@@ -82,8 +83,18 @@ fn send(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     };
     authority.read_only |= call.origin.caller.read_only;
     let request_id = authority.mandate.clone();
-    let input = Input::new(kernel, Source::User, delivery, pieces, authority);
-    agent::enqueue(kernel, &main.id, input)?;
+    let mut input = Input::new(kernel, Source::User, delivery, pieces, authority);
+    let routed = match delivery {
+        Delivery::Steer => Routed::default(),
+        Delivery::FollowUp => {
+            let whole = record::render_pieces(&kernel.store, &input.pieces)?;
+            super::route_message(kernel, call.origin.caller, &whole, &input.authority, Some(&input))?
+        }
+    };
+    input.pieces.extend(routed.note.map(|note| Piece::text(&mut kernel.store, note)));
+    if routed.foreground_run.is_none() {
+        agent::enqueue(kernel, &main.id, input)?;
+    }
     done(Plain {
         json: json!({"requestId": request_id, "agentId": main.id, "delivery": delivery, "scripted": main.config.scripted}),
         text: format!("Queued as request {request_id}."),
@@ -103,6 +114,7 @@ fn equip(kernel: &mut Kernel, call: &Call) -> Result<Rc<Agent>> {
         tools: toolbox::restriction(kernel, agent::Kind::Main, &call.args.texts(&TOOLS_FIELD))?,
         no_skills: false,
         read_only: false,
+        max_output_tokens: None,
     };
     let Some(main) = agent::main(kernel, call.session())? else {
         return agent::create(kernel, call.session(), Some("coordinator"), config, None);

@@ -55,6 +55,9 @@ pub fn compose(kernel: &Kernel, due: &mut Vec<Notice>, room: usize) -> Result<Ve
     items.sort();
     for batch in items.chunk_by(|a, b| a.0 == b.0).flat_map(|of_kind| of_kind.chunks(ITEMS_PER_NOTICE)) {
         let heading = match batch[0].0 {
+            NoticeKind::Workflow => {
+                "[pbot notice, not from the user] Workflow runs ended. Each handoff is its member's own claim."
+            }
             NoticeKind::Batch => {
                 "[pbot notice, not from the user] Team batches ended or paused. Read their answers with pbot_team."
             }

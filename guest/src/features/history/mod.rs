@@ -57,7 +57,10 @@ pub const HISTORY: Command = Command {
 };
 
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
-    if let Fact::CycleEnded { agent, .. } = fact {
+    // A run keeps its own record, and its planner's and reviewer's prompts are only housekeeping.
+    if let Fact::CycleEnded { agent, .. } = fact
+        && agent.config.kind != crate::kernel::agent::Kind::Worker
+    {
         sources::own::mark(&mut kernel.store, &agent.id)?;
     }
     summaries::judge(kernel, fact)

@@ -120,6 +120,9 @@ fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 fn resume(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let agent = target(kernel, call)?;
     lease::ensure_free(kernel, &agent)?;
+    if agent.config.kind == agent::Kind::Worker {
+        refuse!(Conflict, "{} was one step of a run; retry the run instead", agent.name);
+    }
     if agent.is_live() {
         refuse!(Conflict, "{} is not stopped; use send", agent.name);
     }

@@ -77,6 +77,7 @@ pub fn configure(kernel: &Kernel, call: &Call, has_task: bool) -> Result<Config>
         tools: toolbox::restriction(kernel, agent::Kind::Specialist, &args.texts(&toolbox::TOOLS_FIELD))?,
         no_skills: args.flag(&NO_SKILLS),
         read_only: caller.read_only,
+        max_output_tokens: None,
     })
 }
 
@@ -111,7 +112,7 @@ fn working_folder(kernel: &Kernel, cwd: Option<&str>) -> Result<String> {
 /// Refuses if `more` specialists would pass the session's cap.
 pub fn ensure_room(kernel: &Kernel, session: &str, more: usize) -> Result<()> {
     let mut live = agent::live(kernel)?;
-    live.retain(|agent| agent.session == session && !agent.is_main());
+    live.retain(|agent| agent.session == session && agent.config.kind == agent::Kind::Specialist);
     if live.len() + more <= MAX_LIVE {
         return Ok(());
     }

@@ -11,7 +11,7 @@ use crate::kernel::fact::Fact;
 use crate::kernel::log::Log;
 use crate::kernel::notice::{self, Notice, NoticeKind};
 use crate::kernel::record::{Piece, Source};
-use crate::kernel::run::{self, Plan, Run, Step, StepRef, Subject};
+use crate::kernel::run::{self, Issue, Plan, Run, Step, StepRef, Subject, Verdict};
 use crate::kernel::text::Text;
 use crate::kernel::{Kernel, lease};
 use crate::wit::agent::{CycleCause, CycleState, Delivery};
@@ -103,14 +103,15 @@ pub fn start(kernel: &mut Kernel, call: &Call, team: &Team, mode: Mode, one_off:
         } else {
             round_start.saturating_sub(size)..round_start
         };
-        Step { agent: team.members[(index % size) as usize].agent.clone(), after: vec![after] }
+        Step { after: vec![after] }
     };
     let plan = Plan {
         session: team.session.clone(),
         subject: Subject::Team(team.id.clone()),
         authority: call.authority(kernel, rounds * size * CALLS_PER_TURN)?,
         concurrency,
-        deadline_at: kernel.now + u64::from(args.int(&DEADLINE)) * 1000,
+        deadline_at: Some(kernel.now + u64::from(args.int(&DEADLINE)) * 1000),
+        reserved: team.members.iter().map(|member| member.agent.clone()).collect(),
         steps: (0..rounds * size).map(step).collect(),
     };
     let run = run::start(kernel, plan)?;
@@ -136,8 +137,13 @@ fn ensure_ready(agent: &Agent) -> Result<()> {
 fn schedule(kernel: &mut Kernel, team: &Team) -> Result<()> {
     let Some(batch) = &team.batch else { return Ok(()) };
     let authority = run::get(kernel, &batch.run)?.authority.clone();
-    run::schedule(kernel, &batch.run, |kernel, step| {
+    for step in run::ready(kernel, &batch.run)? {
         let member = &team.members[step.index as usize % team.members.len()];
+        let agent = agent::get(kernel, &member.agent)?;
+        if !agent.is_live() || agent.has_work() {
+            let reason = format!("{} was not free when its turn came", agent.name);
+            return run::pause(kernel, &batch.run, PauseCause::MemberUnavailable, reason);
+        }
         let round = round_of(team, step.index);
         let heading = format!(
             "Team task, round {round} of {} (teamId {}, runId {}). Your final answer is published to the team. Instruction:",
@@ -147,12 +153,14 @@ fn schedule(kernel: &mut Kernel, team: &Team) -> Result<()> {
         let identity = Text::Inline(format!("You are {} ({}). Your role:", member.name, member.agent));
         let briefing = [team.briefing.clone(), identity, member.role.clone()].map(Piece::Text).into();
         kernel.announce(json!({"type": "turn", "teamId": team.id, "agentId": member.agent, "round": round}));
-        let assignment = Assignment { step, briefing, board: Some(team.id.clone()) };
-        Ok(Input {
-            step: Some(assignment),
+        let assignment = Some(Assignment { step: step.clone(), briefing, board: Some(team.id.clone()) });
+        let input = Input {
+            step: assignment,
             ..Input::new(kernel, Source::Delegated, Delivery::FollowUp, task, authority.clone())
-        })
-    })
+        };
+        run::issue(kernel, &step, Issue { agent: member.agent.clone(), input, deadline_at: None })?;
+    }
+    Ok(())
 }
 
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
@@ -172,13 +180,13 @@ pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
 
 /// Publishes a clean answer; anything else stays unresolved and pauses the batch.
 fn judge_turn(kernel: &mut Kernel, agent: &Agent, cycle: &Cycle, step: &StepRef) -> Result<()> {
-    let Subject::Team(team_id) = &run::get(kernel, &step.run)?.subject;
+    let Subject::Team(team_id) = &run::get(kernel, &step.run)?.subject else { return Ok(()) };
     let team = get(kernel, team_id)?;
     let state = match (cycle.state(), &cycle.report) {
         _ if !cycle.is_unmixed() => RequestState::Mixed,
         (CycleState::Completed, Some(answer)) => {
             messages::publish(kernel, &team, agent, cycle, answer.clone())?;
-            run::settle(kernel, step, cycle, Ok(()))?;
+            run::settle(kernel, step, cycle, Verdict::Succeeded)?;
             return schedule(kernel, &team);
         }
         (CycleState::Cancelled, _) => RequestState::Cancelled,
@@ -200,12 +208,12 @@ fn judge_turn(kernel: &mut Kernel, agent: &Agent, cycle: &Cycle, step: &StepRef)
         kernel,
         step,
         cycle,
-        Err((PauseCause::MemberFailed, format!("{}'s turn {}{error}", agent.name, word(state)))),
+        Verdict::Pause(PauseCause::MemberFailed, format!("{}'s turn {}{error}", agent.name, word(state))),
     )
 }
 
 fn on_halt(kernel: &mut Kernel, run: &Run) -> Result<()> {
-    let Subject::Team(team_id) = &run.subject;
+    let Subject::Team(team_id) = &run.subject else { return Ok(()) };
     let team = get(kernel, team_id)?;
     let mut active_count = 0;
     for issued in run.in_flight.values() {

@@ -17,7 +17,7 @@ use crate::kernel::text::Text;
 use crate::wit::team::{BatchState, PauseCause, Seat};
 use crate::wit::types::Role;
 pub use batch::judge;
-pub use messages::{POST, TEAM_MESSAGE};
+pub use messages::{POST, TEAM_MESSAGE, TOOL};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 use view::Teams;

@@ -69,7 +69,7 @@ fn batch_view(kernel: &Kernel, batch: &batch::Batch, run: &Run) -> Result<Batch>
         state: run.state(),
         rounds: batch.rounds,
         max_concurrent: run.concurrency,
-        deadline_at: run.deadline_at,
+        deadline_at: run.deadline_at.unwrap_or(u64::MAX),
         scheduled: run.issued(),
         published: run.succeeded(),
         cause: run.pause.as_ref().map(|(cause, _)| *cause),

@@ -8,7 +8,7 @@ use crate::features::history::rows::unless_fatal;
 use crate::features::history::{HISTORY, warnings};
 use crate::kernel::Kernel;
 use crate::kernel::effect::{self, Action, Owner};
-use crate::kernel::mandate::{self, Admission, Reservation};
+use crate::kernel::mandate::{self, Admission, Authority, Reservation};
 use crate::kernel::store::Store;
 use crate::kernel::tokens::{WEIGHT_PER_TOKEN, shorten, weight};
 use crate::wit::model::{Failure, FailureKind, Message, Part, Reply, Request, Speaker, Stop, Tokens};
@@ -29,7 +29,7 @@ Write only the summary, in the conversation's own language: 300 to 600 Chinese c
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Job {
     /// Holds its budget, and serves as its id.
-    pub mandate: String,
+    pub authority: Authority,
     /// The main session whose request led to it, if no person asked for it.
     pub unasked_for: Option<String>,
     /// How many summaries were pending when it began.
@@ -73,10 +73,10 @@ impl Job {
             wanted += pending;
         }
         let sets_effort = kernel.host.model_describe(&route, Some(EFFORT)).is_ok();
-        let mandate = mandate::grant(kernel, caller, 0)?.mandate;
+        let authority = mandate::grant(kernel, caller, 0)?;
         let (written, is_over, error, passed, task, call) = Default::default();
         Ok(Self {
-            mandate,
+            authority,
             unasked_for,
             wanted,
             written,
@@ -117,7 +117,7 @@ impl Job {
     fn charge(&mut self, kernel: &mut Kernel, usage: &mut Usage, tokens: Option<Tokens>) -> Result<()> {
         let Some((_, reservation)) = self.call.take() else { return Ok(()) };
         usage.add(&Usage::of_call(tokens));
-        mandate::settle(kernel, &self.mandate, reservation, tokens)
+        mandate::settle(kernel, &self.authority, reservation, tokens)
     }
 
     /// Makes the next call, or ends.
@@ -140,7 +140,7 @@ impl Job {
             return Ok(());
         };
         let input_tokens = ((weight(INSTRUCTIONS) + weight(&part)) / WEIGHT_PER_TOKEN) as u64;
-        let reservation = match mandate::reserve(kernel, &self.mandate, input_tokens, OUTPUT_TOKENS.into())? {
+        let reservation = match mandate::reserve(kernel, &self.authority, input_tokens, OUTPUT_TOKENS.into())? {
             Admission::Granted(reservation) => reservation,
             Admission::Later => return Ok(()),
             Admission::Exhausted(why) => {

@@ -150,10 +150,11 @@ fn summarize(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             None => begin(kernel, call)?,
         },
     };
-    let own_job = |kernel: &Kernel| match Organizer::get(&kernel.store)?.job.clone().filter(|job| job.mandate == id) {
-        Some(job) => Ok(job),
-        None => refuse!(Conflict, "another {} summarize has taken over; what was written is kept", HISTORY.name),
-    };
+    let own_job =
+        |kernel: &Kernel| match Organizer::get(&kernel.store)?.job.clone().filter(|job| job.authority.mandate == id) {
+            Some(job) => Ok(job),
+            None => refuse!(Conflict, "another {} summarize has taken over; what was written is kept", HISTORY.name),
+        };
     if !own_job(kernel)?.is_calling() && is_quiet(kernel)? {
         with_open_job(kernel, |kernel, job, _| job.advance(kernel))?;
     }
@@ -182,6 +183,6 @@ fn begin(kernel: &mut Kernel, call: &Call) -> Result<String> {
     let calls = call.args.int(&CALLS).min(call.origin.caller.max_calls.unwrap_or(u32::MAX));
     let job = Job::new(kernel, &Caller { max_calls: Some(calls), ..call.origin.caller.clone() }, sessions, None)?;
     cancel(kernel, "another request took over")?;
-    let id = job.mandate.clone();
+    let id = job.authority.mandate.clone();
     kernel.store.upsert(KEY, |organizer: &mut Organizer| organizer.job = Some(job)).map(|()| id)
 }

@@ -60,6 +60,8 @@ pub enum Command {
     Ask(Ask),
     /// Have a team of new specialists work through a question, live
     Discuss(Discuss),
+    /// Run a saved workflow or a recipe file on a task, live
+    Run(Run),
     /// Own the workspace until stopped; commands start an owner by themselves when they need one
     Serve {
         #[arg(long, hide = true)]
@@ -123,6 +125,14 @@ pub struct Discuss {
     pub timeout_seconds: Option<i64>,
     #[command(flatten)]
     pub equipment: Equipment,
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// A saved workflow's name or id, or a recipe file
+    pub workflow: String,
+    /// The goal
+    pub task: String,
 }
 
 fn member(text: &str) -> Result<(String, String), &'static str> {

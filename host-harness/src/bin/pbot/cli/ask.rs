@@ -19,7 +19,7 @@ pub async fn run(context: &Context, options: &Options, ask: Ask) -> Result<bool>
         "thinking": ask.equipment.thinking, "tools": ask.equipment.tools,
     });
     let (mut signals, mut screen) = (Signals::install()?, Screen::new());
-    with_owner(context, options, async |client, mut caller| {
+    with_owner(context, options, true, async |client, mut caller| {
         caller.unattended = !is_attended(&screen);
         let events = Some(client.watch());
         let sent = client.call(&caller, "session", send).await?.0;

@@ -23,7 +23,7 @@ pub async fn run(context: &Context, options: &Options, discuss: Discuss) -> Resu
         "thinking": discuss.equipment.thinking, "tools": discuss.equipment.tools,
     });
     let (mut signals, mut screen) = (Signals::install()?, Screen::new());
-    with_owner(context, options, async |client, mut caller| {
+    with_owner(context, options, true, async |client, mut caller| {
         caller.unattended = !is_attended(&screen);
         let events = (!options.json).then(|| client.watch());
         let mut discussion = Discussion::of(&client.call(&caller, "discuss", start).await?.0);

@@ -7,6 +7,7 @@ mod discuss;
 mod feature;
 mod follow;
 mod mcp;
+mod run;
 mod words;
 
 use crate::context::{Context, program_folder};
@@ -58,6 +59,7 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         None | Some(Command::Stop) => chat::run(&context, &options).await,
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
+        Some(Command::Run(run)) => run::run(&context, &options, run).await,
         Some(Command::Mcp) => mcp::run(context, &options).await.map(|()| true),
         Some(Command::Serve { tethered }) => owner::serve(&context, tethered).await.map(|()| true),
         Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,
@@ -81,11 +83,13 @@ fn usage(error: Option<clap::Error>, command: &str) -> Failure {
 async fn with_owner<T>(
     context: &Context,
     options: &Options,
+    needs_model: bool,
     work: impl AsyncFnOnce(&Client, Caller) -> Result<T>,
 ) -> Result<T> {
     let caller = options.caller(context.route(options.model.as_deref())?);
     // With no model the engine will refuse, and that should leave no store behind.
-    let client = Client::open(context, if caller.model.is_some() { Need::Work } else { Need::Read }).await?;
+    let client =
+        Client::open(context, if caller.model.is_some() || !needs_model { Need::Work } else { Need::Read }).await?;
     client.configure(context, caller.model.as_ref());
     let outcome = work(&client, caller).await;
     client.close().await;

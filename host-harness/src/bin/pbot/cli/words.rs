@@ -141,6 +141,7 @@ fn value(field: &Field, matches: &ArgMatches) -> Option<Value> {
         Some("integer") => {
             words.next().map(|word| word.parse::<i64>().map_or_else(|_| word.as_str().into(), Value::from))
         }
+        Some("object") => words.next().map(|word| word.parse().unwrap_or_else(|_| word.as_str().into())),
         _ => words.next().map(|word| word.as_str().into()),
     }
 }

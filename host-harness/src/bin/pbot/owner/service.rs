@@ -52,7 +52,7 @@ impl Service {
         let (config_dir, data_dir, cache_dir) = folders().coded("INVALID_SETTINGS")?;
         let library_dir = data_dir.join("library");
         let storage = match purpose {
-            Purpose::ReadNothing => SqliteStorage::in_memory(),
+            Purpose::ReadNothing => SqliteStorage::open(":memory:".as_ref(), &library_dir.join("library.db")),
             _ => SqliteStorage::open(&Folder::of(root).store_file(), &library_dir.join("library.db")),
         };
         let guard = Arc::new(Guard::new(root, vec![context.settings_file.clone(), config_dir, library_dir, cache_dir]));

@@ -55,6 +55,17 @@ pub enum Change {
         author: Author,
         text: Option<String>,
     },
+    /// A line about a workflow run, and what the run has used so far.
+    Workflow {
+        run_id: String,
+        line: String,
+        usage: String,
+    },
+    /// A workflow run has made an agent for one of its steps.
+    Worker {
+        run_id: String,
+        agent_id: String,
+    },
     Request {
         session: String,
     },

@@ -19,7 +19,7 @@ pub use change::Change;
 pub use crew::Crew;
 pub use editor::History;
 pub use prompt::{Entry, Prompt};
-pub use screen::{INDENT, Screen, frames, one_line};
+pub use screen::{INDENT, Screen, chop, frames, one_line};
 pub use signals::Signals;
 pub use speech::Speech;
 pub use transcript::Transcript;
