@@ -13,7 +13,7 @@ use crate::kernel::{Kernel, gate, run};
 use crate::turn::{self, Conversations, Turn, tool};
 use crate::wit::agent::CycleCause;
 use crate::wit::command::{self, Invocation, Reply};
-use crate::wit::driver::{Opening, Options, Progress};
+use crate::wit::driver::{Limits, Opening, Options, Progress};
 use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
 use crate::wit::types::{Caller, Role};
@@ -85,6 +85,10 @@ impl Engine {
             Ok(outcome)
         })?;
         self.commit().map(|()| outcome)
+    }
+
+    pub fn set_limits(&mut self, limits: Limits) {
+        self.kernel.options.limits = limits;
     }
 
     pub fn tick(&mut self) -> Result<Progress> {
@@ -203,17 +207,13 @@ fn is_live(kernel: &Kernel) -> Result<bool> {
     if !effect::open(kernel)?.values().all(|effect| features::is_dispensable(effect)) {
         return Ok(true);
     }
-    for agent in agent::live(kernel)? {
-        if (agent.has_work() || !agent.is_main()) && gate::awaited_by(kernel, &agent)?.is_none() {
-            return Ok(true);
-        }
-    }
-    Ok(false)
+    Ok(agent::live(kernel)?.iter().any(|agent| agent.has_work() || !agent.is_main()))
 }
 
 fn recover_from_restart(turn: &mut Turn) -> Result<()> {
     const REASON: &str = "the host stopped before this finished";
     features::silence_inboxes(turn.kernel)?;
+    turn::forget_cooldowns(turn.kernel)?;
     for run in run::open(turn.kernel)? {
         run::pause(turn.kernel, &run.id, PauseCause::Restart, "the host restarted".into())?;
     }

@@ -11,6 +11,7 @@ macro_rules! bindings {
             additional_type_attributes: {
                 $($json: [#[derive(serde::Serialize, serde::Deserialize)] #[serde(rename_all = "camelCase")]],)*
                 "pbot:engine/types@0.1.0/usage": [#[derive(Default)]],
+                "pbot:engine/agent@0.1.0/counts": [#[derive(Default)]],
             },
             additional_member_attributes: {
                 $($omitted: [#[serde(skip_serializing_if = "Option::is_none")]],)*

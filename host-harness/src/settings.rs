@@ -124,9 +124,13 @@ impl Settings {
 
     /// Reads the settings file. Only a file that `PBOT_CONFIG` names has to exist.
     pub fn load() -> Result<Self> {
-        let path = Self::path()?;
-        match std::fs::read_to_string(&path) {
-            Ok(text) => Self::parse(&text, &path),
+        Self::load_from(&Self::path()?)
+    }
+
+    /// As [`load`](Self::load), from that file.
+    pub fn load_from(path: &Path) -> Result<Self> {
+        match std::fs::read_to_string(path) {
+            Ok(text) => Self::parse(&text, path),
             Err(error) if chosen_path().is_some() => {
                 bail!("cannot read {}, which PBOT_CONFIG names: {error}", path.display())
             }

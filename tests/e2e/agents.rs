@@ -208,3 +208,38 @@ fn stopped_specialists_free_their_places_and_the_cap_lists_idle_ones() {
     world.refused(&["agent", "resume", &text(&stopped)[..8], "again"], "LIMIT_REACHED");
     world.ok(&["--session", "other", "agent", "start"]);
 }
+
+#[test]
+fn work_that_was_already_queued_does_not_hide_a_failure() {
+    let world = World::new();
+    world.start("A", "first");
+    let first = world.model.next();
+    world.ok(&["agent", "send", "A", "second", "--delivery", "followUp"]);
+    first.answer(Answer::error(400, "broken"));
+    world.model.reply(say("fine"));
+    let waited = world.pbot(&["--json", "agent", "wait", "A"]).exited(1).json();
+    assert!(waited["cycle"]["state"] == "completed" && text(&waited["error"]).contains("broken"));
+    world.ok(&["agent", "send", "A", "first again"]);
+    world.model.reply(say("fine"));
+    world.ok(&["agent", "wait", "A"]);
+}
+
+#[test]
+fn queued_work_waits_behind_a_question_for_as_long_as_it_takes() {
+    let world = World::new();
+    world.start("A", "first");
+    world.model.reply(call("ask_user", json!({"question": "Which?"})));
+    until("A asks", || world.ok(&["approval", "list"])["approvals"].get(0).cloned());
+    world.ok(&["agent", "send", "A", "second", "--delivery", "followUp"]);
+    world.model.rule(|_| Some(say("done")));
+    world.ok(&["approval", "approve", "A"]);
+    assert_eq!(each(&world.settled("A")["cycles"], "/state"), ["completed", "completed"]);
+}
+
+#[test]
+fn a_configured_key_in_a_persons_words_is_masked() {
+    let world = World::new();
+    world.start("A", &format!("KEY={}", World::KEY));
+    assert!(world.model.reply(say("done")).last().starts_with("KEY=****"));
+    assert_eq!(world.stored_copies(World::KEY), 0);
+}

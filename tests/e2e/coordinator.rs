@@ -306,3 +306,41 @@ fn a_question_stays_pending_over_a_restart_and_only_a_person_answers_it() {
     world.refused(&["approval", "reject", &id], "CONFLICT");
     assert_eq!(pending(), json!([]));
 }
+
+#[test]
+fn ctrl_c_spares_a_cycle_that_a_person_has_joined_and_the_next_request_knows_of_it() {
+    let world = World::new();
+    let ask = world.spawn(&["--json", "ask", "delete everything"]);
+    coordinator(&world).answer(call("pbot_agent", start("A")));
+    let (_own, first) = (coordinator(&world), child(&world, "A"));
+    world.ok(&["chat", "A", "my own question"]);
+    first.answer(say("so far"));
+    let joined = world.model.next();
+    ask.signal(Signal::INT);
+    assert_ne!(ask.finish().code, Some(0));
+    joined.answer(say("my own answer"));
+    assert_has(&world.settled("A"), json!({"report": "my own answer", "cycle": {"state": "completed"}}));
+
+    world.model.rule(|_| Some(say("four")));
+    world.ok(&["ask", "two and two?"]);
+    assert_contains(
+        &world.model.seen().pop().unwrap().transcript(),
+        "ended as cancelled (the user stopped the request). Do not",
+    );
+}
+
+#[test]
+fn a_pause_by_the_coordinator_is_no_failure_and_the_result_counts_what_was_denied() {
+    let world = World::new();
+    world.team(&["A"]);
+    let ask = world.spawn(&["--json", "ask", "go"]);
+    let run = call("pbot_team", json!({"action": "run", "teamId": "T", "instruction": "go", "mode": "parallel"}));
+    let pause = json!({"action": "pause", "teamId": "T", "mode": "roundRobin", "rounds": 0});
+    world.model.rule(|request| (!request.tool_results().is_empty() || !request.is_coordinator()).then(|| say("done")));
+    coordinator(&world)
+        .answer(run.and_call("pbot_team", pause).and_call("write", json!({"path": "../outside", "content": "x"})));
+    let result = ask.finish().exited(0).json();
+    assert_has(&result["counts"], json!({"toolCalls": 3, "toolFailures": 1}));
+    assert_contains(text(&result["denied"][0]), "outside");
+    assert_eq!(world.settled_team()["run"]["state"], "paused");
+}

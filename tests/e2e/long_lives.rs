@@ -195,3 +195,28 @@ fn input_that_can_never_fit_fails_without_a_call_and_the_agent_lives_on() {
     world.ok(&["agent", "wait", "A"]);
     assert!(world.model.seen().iter().all(|request| estimated_tokens(request) < 4000));
 }
+
+#[test]
+fn a_steer_brings_its_own_budget() {
+    let world = World::new();
+    world.start("A", "task");
+    let first = world.model.next();
+    world.ok(&["--max-calls", "1", "agent", "send", "A", "and this"]);
+    world.model.rule(|request| Some(call("no_such_tool", json!({"step": request.messages().len()}))));
+    first.answer(say("so far"));
+    assert_has(&world.settled("A")["cycle"], json!({"cause": "budgetExhausted", "usage": {"modelCalls": 2}}));
+}
+
+#[test]
+fn an_outsized_usage_figure_does_not_lock_a_short_conversation() {
+    for usage in [
+        json!({"prompt_tokens": 3000, "completion_tokens": 200_000}),
+        json!({"prompt_tokens": 900_000, "completion_tokens": 1}),
+    ] {
+        let world = World::new();
+        world.model.rule(move |_| Some(say("fine").usage(Some(usage.clone()))));
+        for _ in 0..3 {
+            world.ok(&["ask", "hello"]);
+        }
+    }
+}

@@ -144,3 +144,34 @@ fn another_component_file_can_be_loaded_and_junk_is_refused() {
     assert_eq!(world.settled("A")["report"], "done");
     assert_eq!(std::fs::read_dir(world.home.join(".cache/pbot")).unwrap().count(), 1);
 }
+
+#[test]
+fn a_running_owner_takes_up_changed_limits_and_tools_but_no_key_from_a_read() {
+    let world = World::new();
+    world.start("A", "task");
+    let first = world.model.next();
+    let mut read = world.command(&["agent", "list"]);
+    read.env("LOCAL_KEY", "sk-another-account");
+    World::launch(read).finish().exited(0);
+    first.answer(call("no_such_tool", json!({})));
+    let second = world.model.reply(say("done"));
+    assert_eq!(second.authorization, Some(format!("Bearer {}", World::KEY)));
+    world.settled("A");
+
+    world.configure("[limits]\nmax_steps = 1\n[shell]\nnetwork = true");
+    world.ok(&["agent", "send", "A", "again"]);
+    assert_ne!(world.model.reply(call("no_such_tool", json!({}))).body["tools"], second.body["tools"]);
+    assert_has(&world.settled("A")["cycle"], json!({"cause": "stepLimit"}));
+}
+
+#[test]
+fn a_reader_that_is_slow_to_take_the_output_does_not_hold_the_workspace() {
+    let world = World::new();
+    world.model.rule(|_| Some(say(&"long ".repeat(100_000))));
+    world.ok(&["ask", "hello"]);
+    let mut export = world.command(&["history", "export"]).stdout(std::process::Stdio::piped()).spawn().unwrap();
+    std::io::Read::read_exact(export.stdout.as_mut().unwrap(), &mut [0]).unwrap();
+    world.ok(&["status"]);
+    drop(export.stdout.take());
+    export.wait().unwrap();
+}

@@ -96,3 +96,16 @@ fn records_list_every_event_and_page_through_one() {
     world.refused(&["records", "A", "--offset", "9"], "INVALID_INPUT");
     assert_contains(&world.refused(&["records", "A", "--seq", "1", "--offset", "2"], "INVALID_INPUT"), "textOffset");
 }
+
+#[test]
+fn a_model_that_refuses_images_fails_one_cycle_and_not_all_that_follow() {
+    let world = World::new();
+    world.write("picture.png", PNG);
+    world.model.rule(|request| {
+        Some(if request.body.to_string().contains("image_url") { Answer::error(400, "text only") } else { say("fine") })
+    });
+    world.ok(&["agent", "start", "look", "--name", "A", "--file", "picture.png"]);
+    assert_contains(text(&world.settled("A")["cycle"]["error"]), "left out of later requests");
+    world.ok(&["agent", "send", "A", "never mind"]);
+    world.ok(&["agent", "wait", "A"]);
+}

@@ -17,7 +17,11 @@ fn accepted_work_reads_interrupted_once_after_a_crash_however_often_recovery_run
     world.pbot(&["agent", "wait", "A"]).exited(1);
     assert_eq!(world.model.seen().len(), 1);
     world.ok(&["agent", "resume", "A", "go on"]);
-    assert_eq!(world.model.reply(say("done")).transcript(), "task\ngo on");
+    let transcript = world.model.reply(say("done")).transcript();
+    assert!(
+        transcript.starts_with("task\n[pbot] The work above ended as interrupted")
+            && transcript.ends_with("asked to.\ngo on")
+    );
 }
 
 #[test]

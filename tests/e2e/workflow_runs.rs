@@ -236,7 +236,7 @@ fn a_token_budget_is_hard() {
     world.model.rule(|request| {
         Some(
             handoff(request)
-                .usage(Some(json!({"prompt_tokens": 2000, "completion_tokens": request.body["max_tokens"]}))),
+                .usage(Some(json!({"prompt_tokens": request.body.to_string().len() / 4, "completion_tokens": request.body["max_tokens"]}))),
         )
     });
     let run = run(&world, 1);

@@ -55,7 +55,12 @@ pub fn validate(
         if twins.peek().is_none() {
             refuse!(InvalidInput, "unknown field {:?}: {subject} {}", preview(&name, 64), shape.usage());
         }
-        if !is_empty(&value) && !twins.any(|field| field.kind.default().as_ref() == Some(&value)) {
+        // A model that must fill in a choice has no empty value for it, and takes the first.
+        let is_filler = |field: &&Field| match field.kind {
+            Kind::Choice { values, default: None } => writer == Writer::Model && value == values[0],
+            kind => kind.default().as_ref() == Some(&value),
+        };
+        if !is_empty(&value) && !twins.any(is_filler) {
             refuse!(InvalidInput, "field {name} belongs to another action: {subject} {}", shape.usage());
         }
     }

@@ -29,6 +29,13 @@ impl driver::Guest for Component {
         Ok(())
     }
 
+    fn set_limits(limits: driver::Limits) -> Result<()> {
+        with_engine(|engine| {
+            engine.set_limits(limits);
+            Ok(())
+        })
+    }
+
     fn tick() -> Result<driver::Progress> {
         with_engine(Engine::tick)
     }

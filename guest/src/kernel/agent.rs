@@ -39,6 +39,8 @@ pub struct Agent {
     pub lease: Option<String>,
     /// The last public message that it was shown, and on which board.
     pub seen: Option<(String, u32)>,
+    /// How a cycle fell short, until new input follows it. Work that was already queued does not make up for it.
+    pub shortfall: Option<String>,
     pub context: Context,
     pub usage: Usage,
 }
@@ -86,6 +88,8 @@ pub struct Context {
     pub window: u32,
     /// Reasoning before this record is bound to a context that is gone, and is not sent.
     pub since: u32,
+    /// Images before this record were in a request that the provider refused, and are not sent.
+    pub images_since: u32,
     /// The latest compaction record.
     pub compaction: Option<u32>,
 }
@@ -252,6 +256,7 @@ pub fn create(
         since: kernel.stamp(),
         lease: None,
         seen: None,
+        shortfall: None,
         context: Context::default(),
         usage: Usage::default(),
     };
@@ -307,6 +312,7 @@ pub fn enqueue(kernel: &mut Kernel, id: &str, input: Input) -> Result<()> {
         if !agent.has_work() {
             agent.since = stamp;
         }
+        agent.shortfall = None;
         agent.inbox.push(input);
     })
 }

@@ -11,7 +11,8 @@ use super::store::Store;
 use super::text::Text;
 use super::{Kernel, effect, gate};
 use crate::api::error::Result;
-use crate::api::lookup::Named;
+use crate::api::lookup::{Named, short_id};
+use crate::api::view::word;
 use crate::wit::agent::{Counts, CycleCause, CycleSource, CycleState};
 use crate::wit::model::Tokens;
 use crate::wit::types::Usage;
@@ -32,7 +33,7 @@ pub struct Cycle {
     pub ending: Option<Ending>,
     /// That of its first input, narrowed by any that joined.
     pub authority: Authority,
-    /// Of all its inputs. The first one pays.
+    /// The requests that await it.
     pub mandates: Vec<String>,
     pub step: Option<StepRef>,
     /// Its records. The end is set when it ends.
@@ -43,6 +44,8 @@ pub struct Cycle {
     pub spoken_length: u32,
     pub usage: Usage,
     pub counts: Counts,
+    /// What it asked to do and was denied.
+    pub denied: Vec<String>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -109,6 +112,23 @@ pub struct PlannedChange {
     pub may_replan: bool,
 }
 
+impl Counts {
+    pub fn note_files(&mut self, files: &[String]) {
+        const MAX_NAMED: usize = 200;
+        for file in files {
+            if self.files_changed.len() < MAX_NAMED && !self.files_changed.contains(file) {
+                self.files_changed.push(file.clone());
+            }
+        }
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.tool_calls += other.tool_calls;
+        self.tool_failures += other.tool_failures;
+        self.note_files(&other.files_changed);
+    }
+}
+
 impl Phase {
     pub const READY: Self = Self::Ready { not_before: 0, retry: None };
 }
@@ -142,7 +162,8 @@ impl Cycle {
             report: None,
             spoken_length: 0,
             usage: Usage::default(),
-            counts: Counts { tool_calls: 0, tool_failures: 0, files_changed: vec![] },
+            counts: Counts::default(),
+            denied: vec![],
         }
     }
 
@@ -240,7 +261,7 @@ pub fn join(kernel: &mut Kernel, agent_id: &str, input: Input) -> Result<()> {
         if cycle.source != source_of(&input) {
             cycle.source = CycleSource::Mixed;
         }
-        cycle.authority.read_only |= input.authority.read_only;
+        cycle.authority.narrow_to(&input.authority);
         if !cycle.mandates.contains(&input.authority.mandate) {
             cycle.mandates.push(input.authority.mandate.clone());
         }
@@ -312,6 +333,10 @@ pub fn end_unstarted(kernel: &mut Kernel, agent_id: &str, input: &Input, ending:
 fn file(kernel: &mut Kernel, agent_id: &str, mut cycle: Cycle, ending: &Ending) -> Result<()> {
     cycle.finished_at = Some(kernel.now);
     cycle.ending = Some(ending.clone());
+    if let Some(error) = ending.error.as_ref().filter(|_| !ending.intended) {
+        let shortfall = format!("cycle {} {}: {error}", short_id(&cycle.id), word(ending.state));
+        agent::update(kernel, agent_id, |agent| agent.shortfall = Some(shortfall))?;
+    }
     let log = log(agent_id);
     let index = log.append(&mut kernel.store, cycle)?;
     let (agent, cycle) = (agent::get(kernel, agent_id)?, log.get(&kernel.store, index)?);

@@ -16,8 +16,8 @@ const MIN_OUTPUT_TOKENS: u64 = 16;
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Authority {
     pub mandate: String,
-    /// A further budget, for this part of the request's work alone.
-    pub allowance: Option<String>,
+    /// Further budgets that bind it: a run's own, and those of requests that have joined the work.
+    pub allowances: Vec<String>,
     pub read_only: bool,
     pub unattended: bool,
 }
@@ -64,12 +64,12 @@ pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result
     }
     let max_calls = caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls);
     let mandate = create(kernel, max_calls, caller.max_tokens);
-    Ok(Authority { mandate, allowance: None, read_only: caller.read_only, unattended: caller.unattended })
+    Ok(Authority { mandate, allowances: vec![], read_only: caller.read_only, unattended: caller.unattended })
 }
 
 /// Limits the work done under `authority` to `max_tokens`, within its mandate's own budget.
 pub fn narrow(kernel: &mut Kernel, authority: &mut Authority, max_tokens: u64) {
-    authority.allowance = Some(create(kernel, u32::MAX, Some(max_tokens)));
+    authority.allowances.push(create(kernel, u32::MAX, Some(max_tokens)));
 }
 
 fn create(kernel: &mut Kernel, max_calls: u32, max_tokens: Option<u64>) -> String {
@@ -82,7 +82,14 @@ fn create(kernel: &mut Kernel, max_calls: u32, max_tokens: Option<u64>) -> Strin
 
 impl Authority {
     fn budgets(&self) -> impl Iterator<Item = &String> {
-        std::iter::once(&self.mandate).chain(&self.allowance)
+        std::iter::once(&self.mandate).chain(&self.allowances)
+    }
+
+    /// Takes on the limits of `other` as well as its own.
+    pub fn narrow_to(&mut self, other: &Self) {
+        let new: Vec<_> = other.budgets().filter(|id| self.budgets().all(|known| known != *id)).cloned().collect();
+        self.allowances.extend(new);
+        self.read_only |= other.read_only;
     }
 
     fn charge(&self, kernel: &mut Kernel, change: impl Fn(&mut Mandate)) -> Result<()> {

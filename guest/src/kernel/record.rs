@@ -36,7 +36,7 @@ pub enum Event {
         request: Option<String>,
         pieces: Vec<Piece>,
     },
-    /// `cut` marks the text of an attempt that failed, which the model is not shown again.
+    /// `tokens` is the size of its request. `cut` marks the text of an attempt that failed, which the model is not shown again.
     Assistant {
         said: Vec<Said>,
         tokens: Option<u64>,

@@ -69,6 +69,8 @@ pub struct Run {
     pub pause: Option<(PauseCause, String)>,
     /// Why its feature does not count it a success, though it was not paused.
     pub shortfall: Option<String>,
+    /// The coordinator ended it itself, so its being unfinished is no failure.
+    pub ended_as_intended: bool,
     steps: Vec<StepState>,
     pub in_flight: BTreeMap<u32, Rc<Issued>>,
     pub usage: Usage,
@@ -171,6 +173,7 @@ pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
         deadline_at,
         pause: None,
         shortfall: None,
+        ended_as_intended: false,
         steps: vec![StepState::Waiting; graph.len()],
         in_flight: BTreeMap::new(),
         usage: Usage::default(),
@@ -249,6 +252,11 @@ pub fn pause(kernel: &mut Kernel, id: &str, cause: PauseCause, reason: String) -
         note_halt(kernel, get(kernel, id)?)?;
     }
     Ok(())
+}
+
+/// Says, before a running run is paused, that the coordinator wants it so.
+pub fn intend_to_end(kernel: &mut Kernel, id: &str) -> Result<()> {
+    kernel.store.update(&key(id), |run: &mut Run| run.ended_as_intended |= run.is_running())
 }
 
 /// Says whether the run was running.

@@ -57,6 +57,11 @@ pub fn cycle_view(cycle: &Cycle) -> view::Cycle {
 }
 
 pub fn view(kernel: &Kernel, agent: &Agent) -> Result<Specialist> {
+    let cycle = cycle::latest(kernel, agent)?;
+    let error = match &agent.life {
+        Life::Broken(error) => Some(error.clone()),
+        _ => agent.shortfall.clone().filter(|_| cycle.as_ref().is_some_and(|cycle| cycle.error().is_none())),
+    };
     Ok(Specialist {
         agent_id: agent.id.clone(),
         name: agent.name.clone(),
@@ -70,8 +75,8 @@ pub fn view(kernel: &Kernel, agent: &Agent) -> Result<Specialist> {
         thinking: agent.config.thinking.clone(),
         scripted: agent.config.scripted,
         usage: agent.usage,
-        cycle: cycle::latest(kernel, agent)?.as_deref().map(cycle_view),
-        error: if let Life::Broken(error) = &agent.life { Some(error.clone()) } else { None },
+        cycle: cycle.as_deref().map(cycle_view),
+        error,
     })
 }
 

@@ -20,7 +20,8 @@ const IN_RECORDS: &str = "the full text is in this agent's records";
 const MAX_STEPS_LISTED: usize = 40;
 
 pub(super) enum Fit {
-    Fits,
+    /// Holds the request's size in tokens.
+    Fits(u64),
     Compact(Plan),
     /// Holds the explanation.
     Never(String),
@@ -50,6 +51,8 @@ pub(super) fn fit(conversation: &Conversation, progress: &Progress, window: u32)
     {
         return Fit::Compact(plan);
     }
+    // Only a call can correct a provider's count, so that alone must not prevent one.
+    let tokens = if tokens < window.into() { tokens } else { conversation.weighed_tokens() };
     if tokens >= window.into() {
         return Fit::Never(format!(
             "the request needs about {tokens} tokens, of which instructions and tools are {}, and the model's window \
@@ -57,7 +60,7 @@ pub(super) fn fit(conversation: &Conversation, progress: &Progress, window: u32)
             conversation.prelude_tokens()
         ));
     }
-    Fit::Fits
+    Fit::Fits(tokens)
 }
 
 /// `None` when nothing could be left out.

@@ -3,6 +3,8 @@
 
 use super::Prelude;
 use crate::api::error::{Result, refuse};
+use crate::api::paging::preview;
+use crate::api::view::word;
 use crate::kernel::agent::{Agent, Context};
 use crate::kernel::record::{self, Event, Piece, Said};
 use crate::kernel::store::Store;
@@ -15,6 +17,8 @@ const IMAGE_WEIGHT: usize = 1600 * WEIGHT_PER_TOKEN;
 /// The framing that a provider adds around each part.
 const PART_WEIGHT: usize = 8 * WEIGHT_PER_TOKEN;
 
+const IMAGE_WITHHELD: &str = "[The image is not shown: the provider refused a request that held it.]";
+
 /// By agent id. Only a cache: any entry can be rebuilt from the records.
 pub type Conversations = HashMap<String, Conversation>;
 
@@ -25,7 +29,7 @@ pub struct Conversation {
     pub marks: Vec<Mark>,
     next_record: u32,
     weight: usize,
-    /// The tokens that the provider last counted, and our weight at that point.
+    /// The input tokens that the provider last counted, and our weight at that point.
     measured: Option<(u64, usize)>,
     /// Further input belongs to the same step as the last message, and joins it.
     input_is_open: bool,
@@ -87,6 +91,11 @@ impl Conversation {
         Ok(())
     }
 
+    /// Our own estimate alone.
+    pub fn weighed_tokens(&self) -> u64 {
+        (self.weight / WEIGHT_PER_TOKEN) as u64
+    }
+
     pub fn prelude_tokens(&self) -> usize {
         (self.weight - self.marks.iter().map(|mark| mark.weight).sum::<usize>()) / WEIGHT_PER_TOKEN
     }
@@ -99,8 +108,7 @@ impl Conversation {
     /// if that is higher, since some servers count only what they kept.
     pub fn estimated_tokens(&self) -> u64 {
         let (counted, weight_then) = self.measured.unwrap_or_default();
-        let tokens = |weight: usize| (weight / WEIGHT_PER_TOKEN) as u64;
-        tokens(self.weight).max(counted.saturating_add(tokens(self.weight - weight_then)))
+        self.weighed_tokens().max(counted.saturating_add(((self.weight - weight_then) / WEIGHT_PER_TOKEN) as u64))
     }
 
     fn take_in(&mut self, store: &Store, seq: u32, event: &Event) -> Result<()> {
@@ -109,7 +117,7 @@ impl Conversation {
                 let mut parts = vec![];
                 for piece in pieces {
                     parts.push(Part::Text(piece.render(store)?));
-                    parts.extend(picture(store, piece)?);
+                    parts.extend(self.picture(store, piece)?);
                 }
                 if self.input_is_open {
                     self.extend_last(parts);
@@ -120,13 +128,21 @@ impl Conversation {
             }
             Event::Assistant { said, tokens, cut: false } => {
                 self.input_is_open = false;
-                self.take_in_assistant(store, seq, said)?;
                 if seq >= self.context.since {
                     self.measured = tokens.map(|tokens| (tokens, self.weight)).or(self.measured);
                 }
+                self.take_in_assistant(store, seq, said)?;
             }
             Event::ToolResult { name, pieces, failed, .. } => self.take_in_result(store, name, pieces, *failed)?,
             Event::TurnStart { .. } => self.input_is_open = false,
+            // Without this, a model would carry out a cancelled request along with the next one.
+            Event::TurnEnd { state, error: Some(error), .. } => {
+                let (state, error) = (word(state), preview(error, 200));
+                let note = format!(
+                    "[pbot] The work above ended as {state} ({error}). Do not take it up again unless asked to."
+                );
+                self.push(Speaker::User, vec![Part::Text(note)], None);
+            }
             _ => {}
         }
         Ok(())
@@ -174,7 +190,7 @@ impl Conversation {
             self.push(Speaker::Tool, result, None);
         }
         for piece in pieces {
-            if let Some(image) = picture(store, piece)? {
+            if let Some(image) = self.picture(store, piece)? {
                 self.held_images.extend([Part::Text(piece.render(store)?), image]);
             }
         }
@@ -183,6 +199,17 @@ impl Conversation {
             self.push(Speaker::User, images, None);
         }
         Ok(())
+    }
+
+    fn picture(&self, store: &Store, piece: &Piece) -> Result<Option<Part>> {
+        let Piece::Attachment(attachment) = piece else { return Ok(None) };
+        let is_withheld = self.next_record < self.context.images_since;
+        let shown = |image| if is_withheld { Part::Text(IMAGE_WITHHELD.into()) } else { Part::Image(image) };
+        Ok(attachment.picture(store)?.map(shown))
+    }
+
+    pub fn has_images(&self) -> bool {
+        self.request.messages.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Image(_)))
     }
 
     fn push(&mut self, speaker: Speaker, parts: Vec<Part>, can_begin_at: Option<u32>) {
@@ -199,11 +226,6 @@ impl Conversation {
             self.weight += added;
         }
     }
-}
-
-fn picture(store: &Store, piece: &Piece) -> Result<Option<Part>> {
-    let Piece::Attachment(attachment) = piece else { return Ok(None) };
-    Ok(attachment.picture(store)?.map(Part::Image))
 }
 
 fn part_weight(part: &Part) -> usize {

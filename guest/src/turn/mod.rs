@@ -17,6 +17,7 @@ use crate::wit::agent::CycleCause;
 use crate::wit::model::ToolSpec;
 pub use conversation::Conversations;
 pub use reply::on_model_ended;
+pub use retry::forget_cooldowns;
 use std::rc::Rc;
 use tool::{ToolStep, ToolUse};
 
@@ -67,10 +68,13 @@ pub fn advance(turn: &mut Turn, agent_id: &str) -> Result<bool> {
             let input = agent::update(turn.kernel, agent_id, |agent| agent.inbox.remove(0))?;
             cycle::begin(turn.kernel, agent_id, input).map(|()| true)
         }
-        Some(Phase::Ready { not_before, .. }) => {
+        Some(Phase::Ready { not_before, retry }) => {
             let due = retry::due_at(turn.kernel, &agent, *not_before)?;
             if due > turn.kernel.now {
                 turn.kernel.wake_by(due);
+                if retry.is_none() {
+                    retry::wait(turn.kernel, agent_id, due, "the provider has asked for a pause")?;
+                }
                 return Ok(false);
             }
             Ok(slot_is_free(turn.kernel)? && step::call_model(turn, &agent)?)

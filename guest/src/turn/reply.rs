@@ -1,5 +1,6 @@
 //! What a model's reply means for its cycle.
 
+use super::conversation::Conversation;
 use super::{Turn, compaction, fail, retry};
 use crate::api::error::Result;
 use crate::api::paging::utf16_len;
@@ -38,6 +39,16 @@ pub fn on_model_ended(turn: &mut Turn, agent_id: &str, outcome: Result<Reply, Fa
                 let partial = vec![Part::Text(std::mem::take(&mut failure.partial_text))];
                 record_assistant(turn.kernel, agent_id, partial, None, true)?;
             }
+            // A model that takes no images would otherwise refuse every later request too.
+            if failure.kind == FailureKind::Rejected
+                && turn.conversations.get(agent_id).is_some_and(Conversation::has_images)
+            {
+                let next = record::log(agent_id).len(&turn.kernel.store)?;
+                agent::update(turn.kernel, agent_id, |agent| {
+                    (agent.context.images_since, agent.context.since) = (next, next)
+                })?;
+                failure.message.push_str(" (the images so far will be left out of later requests)");
+            }
             let cause = if failure.kind == FailureKind::Overflow {
                 CycleCause::ContextOverflow
             } else {
@@ -61,7 +72,13 @@ fn text_of(parts: &[Part]) -> String {
 
 fn on_answer(kernel: &mut Kernel, agent_id: &str, reply: Reply) -> Result<()> {
     let has_calls = reply.parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
-    let has_text = record_assistant(kernel, agent_id, reply.parts, reply.tokens.map(|tokens| tokens.total()), false)?;
+    let has_text = record_assistant(
+        kernel,
+        agent_id,
+        reply.parts,
+        reply.tokens.map(|tokens| tokens.total().saturating_sub(tokens.output)),
+        false,
+    )?;
     let steered = agent::get(kernel, agent_id)?.inbox.iter().any(|input| input.delivery == Delivery::Steer);
     match reply.stop {
         Stop::Length => fail(kernel, agent_id, CycleCause::Truncated, "the answer was cut off at the output limit"),

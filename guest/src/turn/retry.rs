@@ -61,7 +61,20 @@ pub(super) fn schedule(kernel: &mut Kernel, agent: &Agent, failure: &Failure) ->
         work.progress.compacted &= !overflowed;
     })?;
     record::append(kernel, &agent.id, Event::Retry { attempt, error: failure.message.clone() })?;
-    kernel.announce(json!({"type": "retry", "agentId": agent.id, "error": failure.message, "retryAt": not_before}));
-    cycle::enter(kernel, &agent.id, Phase::Ready { not_before, retry: Some(failure.message.clone()) })?;
+    wait(kernel, &agent.id, not_before, &failure.message)?;
     Ok(true)
+}
+
+/// Holds an agent's next call back, and tells viewers why.
+pub(super) fn wait(kernel: &mut Kernel, agent_id: &str, not_before: u64, cause: &str) -> Result<()> {
+    kernel.announce(json!({"type": "retry", "agentId": agent_id, "error": cause, "retryAt": not_before}));
+    cycle::enter(kernel, agent_id, Phase::Ready { not_before, retry: Some(cause.into()) })
+}
+
+/// A new host may have another key or endpoint. If not, the provider will ask again.
+pub fn forget_cooldowns(kernel: &mut Kernel) -> Result<()> {
+    if !kernel.store.get_or_default::<Cooldowns>(COOLDOWNS_KEY)?.is_empty() {
+        kernel.store.delete(COOLDOWNS_KEY.into());
+    }
+    Ok(())
 }

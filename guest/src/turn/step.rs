@@ -105,8 +105,7 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
     conversation.catch_up(&kernel.store, id)?;
     let mut summary;
     let (request, input_tokens, summarise_before) = match compaction::fit(conversation, &work.progress, window) {
-        Fit::Fits => {
-            let tokens = conversation.estimated_tokens();
+        Fit::Fits(tokens) => {
             Rc::make_mut(&mut conversation.request).thinking = agent.config.thinking.clone();
             (&mut conversation.request, tokens, None)
         }

@@ -22,9 +22,6 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
-/// A cycle names no more changed files than this.
-const MAX_FILES_NAMED: usize = 200;
-
 /// One tool call by a model.
 pub struct ToolUse<'a> {
     pub name: &'a str,
@@ -157,6 +154,7 @@ fn run(turn: &mut Turn, agent: &Agent, rerun: Rerun) -> Result<bool> {
                     "Nobody is there to answer. Choose the safest course, and say what you assumed.".into()
                 }
             };
+            note_denial(kernel, agent, &request.summary)?;
             kernel.announce(json!({"type": "denied", "agentId": agent.id, "summary": request.summary}));
             return finish(kernel, agent, ToolOutput::failure(refusal)).map(|()| true);
         }
@@ -172,6 +170,12 @@ fn run(turn: &mut Turn, agent: &Agent, rerun: Rerun) -> Result<bool> {
     cycle::enter(kernel, &agent.id, phase).map(|()| true)
 }
 
+fn note_denial(kernel: &mut Kernel, agent: &Agent, summary: &str) -> Result<()> {
+    cycle::update(kernel, &agent.id, |work| {
+        work.cycle.denied.push(format!("{}: {}", agent.name, preview(summary, 200)))
+    })
+}
+
 pub(super) fn after_gate(turn: &mut Turn, agent: &Agent, gate_id: &str) -> Result<bool> {
     let gate = gate::get(turn.kernel, gate_id)?;
     let words = gate.answer.as_ref().map(|answer| format!(" They wrote: {answer}")).unwrap_or_default();
@@ -183,7 +187,10 @@ pub(super) fn after_gate(turn: &mut Turn, agent: &Agent, gate_id: &str) -> Resul
         (GateState::Approved, GateKind::Question) => {
             ToolOutput::text(format!("The user answered: {}", gate.answer.as_deref().unwrap_or("yes")))
         }
-        (_, GateKind::Approval) => ToolOutput::failure(format!("Denied: the user rejected this call.{words}")),
+        (_, GateKind::Approval) => {
+            note_denial(turn.kernel, agent, &gate.summary)?;
+            ToolOutput::failure(format!("Denied: the user rejected this call.{words}"))
+        }
         (_, GateKind::Question) => ToolOutput::text(format!("The user declined.{words}")),
     };
     finish(turn.kernel, agent, output).map(|()| true)
@@ -223,12 +230,7 @@ pub fn on_files_applied(turn: &mut Turn, agent_id: &str, outcome: Result<(), FsE
         Ok(()) => {
             turn.equipment.on_files_changed(turn.kernel, &agent)?;
             cycle::update(turn.kernel, agent_id, |work| {
-                let named = &mut work.cycle.counts.files_changed;
-                for file in &planned.files {
-                    if named.len() < MAX_FILES_NAMED && !named.contains(file) {
-                        named.push(file.clone());
-                    }
-                }
+                work.cycle.counts.note_files(&planned.files);
             })?;
             ToolOutput::text(&planned.message)
         }

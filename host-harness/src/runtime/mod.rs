@@ -163,9 +163,21 @@ impl Host {
         &self,
         call: impl FnOnce(&mut wasmtime::Store<Lent>, &Exports) -> wasmtime::Result<T> + Send + 'static,
     ) -> Result<T, Error> {
+        self.on_worker(|worker| worker.call(call)).await
+    }
+
+    /// Replaces the limits and tools that it was started with. Calls in flight carry on.
+    pub async fn reconfigure(&self, limits: Limits, tools: Option<Arc<dyn Tools>>) -> Result<(), Error> {
+        self.on_worker(move |worker| worker.reconfigure(limits, tools)).await
+    }
+
+    async fn on_worker<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&mut Worker) -> Result<T, Error> + Send + 'static,
+    ) -> Result<T, Error> {
         let (reply, replied) = oneshot::channel();
         let direct = move |worker: &mut Worker| -> worker::Deferred {
-            let result = worker.call(call);
+            let result = work(worker);
             Box::new(move || drop(reply.send(result)))
         };
         self.inbox.send(Message::Direct(Box::new(direct))).map_err(has_stopped)?;

@@ -7,8 +7,9 @@ use super::instance::Instance;
 use super::reader::Reader;
 use crate::wit::Exports;
 use crate::wit::command::{self, Fraction, Invocation, Reply};
-use crate::wit::driver::{Opening, Options};
+use crate::wit::driver::{Limits, Opening, Options};
 use crate::wit::types::{Caller, Error, ErrorCode};
+use std::sync::Arc;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::{oneshot, watch};
@@ -151,6 +152,14 @@ impl Worker {
             self.reader = self.instance.reader().map(|instance| Reader::start(instance, self.options.clone()));
         }
         self.reader.as_ref()
+    }
+
+    pub fn reconfigure(&mut self, limits: Limits, tools: Option<Arc<dyn crate::Tools>>) -> Result<(), Error> {
+        self.options.limits = limits;
+        self.call(|store, exports| {
+            store.data_mut().services()?.tools = tools;
+            exports.pbot_engine_driver().call_set_limits(store, limits)
+        })?
     }
 
     fn attempt(&mut self, mut command: Command) {

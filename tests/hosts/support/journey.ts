@@ -116,6 +116,23 @@ export async function journey(name: string, host: Harness) {
     await host.idle();
   });
 
+  test("a chosen workflow takes a message before the main model, which may not start a second", async () => {
+    const member = { id: "w", name: "Weigher", systemPrompt: "Weigh.", provider: "default", model: "default" };
+    await ok(`workflow ${JSON.stringify({ action: "save-member", definition: member })}`);
+    const definition = { name: "Scales", members: ["w"], executionOrder: ["w"] };
+    await ok(`workflow ${JSON.stringify({ action: "save", definition })}`);
+    await ok("workflow mode team Scales --scope next");
+    const prompted = host.prompt("Weigh the medlars.");
+    assert.match((await model.specialist()).say("Two kilos.").transcript, /Weigh the medlars/);
+    await prompted;
+    const again = { action: "run", workflowId: "Scales", task: "Again." };
+    assert.equal((await model.coordinator()).call("pbot_workflow", again).count("Two kilos."), 1);
+    assert.match((await model.coordinator()).say("Two.").lastResult, /already had its workflow/);
+    await host.idle();
+    assert.equal((await chat("Thank you.")).count("Two kilos."), 1);
+    assert.partialDeepStrictEqual(await ok("workflow runs"), { runs: [{ status: "completed" }] });
+  });
+
   test("a provider's refusal fails the cycle, and an overload is retried", async () => {
     await ok('agent send Counter "Count the figs."');
     (await model.specialist()).refuse(503, "overloaded");

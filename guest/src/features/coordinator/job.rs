@@ -12,7 +12,7 @@ use crate::kernel::record::Source;
 use crate::kernel::run::{self, Subject};
 use crate::kernel::text::Text;
 use crate::kernel::{Kernel, lease};
-use crate::wit::agent::{CycleCause, CycleState, Delivery};
+use crate::wit::agent::{Counts, CycleCause, CycleState, Delivery};
 use crate::wit::team::PauseCause;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -39,6 +39,9 @@ pub struct Job {
     answer: Option<Text>,
     /// Delegated work whose latest attempt did not complete, by agent or team.
     unfinished: BTreeMap<String, String>,
+    /// Over all its cycles, the coordinator's included.
+    counts: Counts,
+    denied: Vec<String>,
 }
 
 impl Job {
@@ -64,6 +67,11 @@ impl Job {
         went_well && main.is_live() && main.generation == self.generation
     }
 
+    fn account(&mut self, subject: &str, trouble: Option<String>) {
+        self.unfinished.remove(subject);
+        self.unfinished.extend(trouble.map(|trouble| (subject.to_owned(), trouble)));
+    }
+
     pub fn started(&self, notice: &Notice) -> bool {
         notice.mandates.iter().any(|id| id == self.id())
     }
@@ -87,7 +95,8 @@ impl Job {
         let json = json!({
             "requestId": self.id(), "sessionId": self.session, "state": self.state(), "answer": answer, "error": error,
             "cause": self.ending.as_ref().and_then(|ending| ending.cause), "unfinished": unfinished, "usage": usage,
-            "usageSummary": usage.marked_summary(scripted), "scripted": scripted,
+            "usageSummary": usage.marked_summary(scripted), "scripted": scripted, "counts": self.counts,
+            "denied": self.denied,
         });
         let verdict = error.map(|error| format!("\n\n[{}: {error}]", word(self.state()))).unwrap_or_default();
         Ok(Plain { json, text: format!("{answer}{verdict}").trim_start().into() })
@@ -154,6 +163,8 @@ pub fn open(kernel: &mut Kernel, main: &Agent, authority: Authority, once: bool)
         ending: None,
         answer: None,
         unfinished: BTreeMap::new(),
+        counts: Counts::default(),
+        denied: vec![],
     };
     kernel.store.put(key(&id), job);
     kernel.store.upsert(WATCHED_KEY, |watched: &mut Vec<String>| watched.push(id))
@@ -173,47 +184,51 @@ pub fn cancel(kernel: &mut Kernel, job: &Job) -> Result<()> {
         run::abort(kernel, &run.id, PauseCause::CoordinatorStopped, REASON)?;
     }
     for agent in agent::live(kernel)? {
-        if agent.running_cycle().is_some_and(|cycle| cycle.authority.mandate == job.id()) {
-            cycle::end(kernel, &agent.id, &ending)?;
+        match agent.running_cycle().map(|cycle| &cycle.mandates[..]) {
+            Some([only]) if only == job.id() => cycle::end(kernel, &agent.id, &ending)?,
+            // A cycle that another request has joined goes on for that one.
+            Some([_, _, ..]) => {
+                cycle::update(kernel, &agent.id, |work| work.cycle.mandates.retain(|id| id != job.id()))?
+            }
+            _ => {}
         }
         agent::withdraw(kernel, &agent.id, &ending, |input| input.authority.mandate == job.id())?;
     }
     Ok(())
 }
 
-/// Keeps each job's answer, and its account of what is unfinished.
+/// Keeps each job's answer, and its account of what was done and what is unfinished.
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
-    let (mandates, subject, trouble) = match fact {
-        Fact::CycleEnded { agent, cycle } if agent.is_main() => {
-            return cycle.mandates.iter().try_for_each(|id| {
-                update(kernel, id, |job| {
-                    job.ending.clone_from(&cycle.ending);
-                    job.answer = cycle.report.clone().or(job.answer.take());
-                })
-            });
-        }
-        Fact::CycleEnded { agent, cycle } if cycle.step.is_none() => {
-            let trouble = cycle.error().filter(|_| !cycle.ended_as_intended());
-            (
-                cycle.mandates.clone(),
-                &agent.id,
-                trouble.map(|error| format!("{} {}: {error}", agent.name, word(cycle.state()))),
-            )
-        }
+    match fact {
+        Fact::CycleEnded { agent, cycle } => update_watched(kernel, &cycle.mandates, |job| {
+            job.counts.add(&cycle.counts);
+            job.denied.extend_from_slice(&cycle.denied);
+            if agent.is_main() {
+                job.ending.clone_from(&cycle.ending);
+                job.answer = cycle.report.clone().or(job.answer.take());
+            } else if cycle.step.is_none() {
+                job.account(
+                    &agent.id,
+                    agent.shortfall.as_ref().map(|shortfall| format!("{}'s {shortfall}", agent.name)),
+                );
+            }
+        }),
         Fact::RunHalted { run } => {
+            let run = run::get(kernel, &run.id)?;
             let (Subject::Team(subject) | Subject::Workflow(subject)) = &run.subject;
             let paused = run.pause.as_ref().map(|(_, reason)| format!("a team paused: {reason}"));
-            (vec![run.authority.mandate.clone()], subject, run::get(kernel, &run.id)?.shortfall.clone().or(paused))
+            let trouble = run.shortfall.clone().or(paused).filter(|_| !run.ended_as_intended);
+            update_watched(kernel, std::slice::from_ref(&run.authority.mandate), |job| {
+                job.account(subject, trouble.clone())
+            })
         }
-        _ => return Ok(()),
-    };
-    for job in watched(kernel)?.iter().filter(|job| mandates.iter().any(|id| id == job.id())) {
-        update(kernel, job.id(), |job| match &trouble {
-            Some(trouble) => drop(job.unfinished.insert(subject.clone(), trouble.clone())),
-            None => drop(job.unfinished.remove(subject)),
-        })?;
+        Fact::HumanInput { .. } => Ok(()),
     }
-    Ok(())
+}
+
+fn update_watched(kernel: &mut Kernel, mandates: &[String], change: impl Fn(&mut Job)) -> Result<()> {
+    let watched = kernel.store.get_or_default::<Vec<String>>(WATCHED_KEY)?;
+    mandates.iter().filter(|id| watched.contains(id)).try_for_each(|id| update(kernel, id, &change))
 }
 
 /// Wakes idle coordinators that have notices, and ends the jobs that have nothing left.

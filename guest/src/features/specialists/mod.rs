@@ -137,8 +137,10 @@ fn resume(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let agent = target(kernel, call)?;
     let completed = || Ok(cycle::latest(kernel, &agent)?.is_none_or(|cycle| cycle.state() == CycleState::Completed));
-    let succeeded: Result<_> = (!agent.has_work()).then(completed).transpose();
-    call.wait(kernel.now, succeeded?, || specialist::view(kernel, &agent))
+    let completed: Result<_> = (!agent.has_work()).then(completed).transpose();
+    call.wait(kernel.now, completed?.map(|completed| completed && agent.shortfall.is_none()), || {
+        specialist::view(kernel, &agent)
+    })
 }
 
 fn chat(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

@@ -229,6 +229,9 @@ fn pause(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let team = target(kernel, call)?;
     if let Some(run) = team.latest_run(kernel)? {
         let by = if *call.role() == Role::Human { "the user" } else { "the coordinator" };
+        if *call.role() == Role::Coordinator {
+            run::intend_to_end(kernel, &run.id)?;
+        }
         run::pause(kernel, &run.id, PauseCause::Requested, format!("{by} paused it"))?;
     }
     show_judged(kernel, &team.id)

@@ -14,6 +14,7 @@ use crate::api::view::{Plain, count, table, word};
 use crate::features::action::{Access, Action, Call, Outcome, TIMEOUT, done};
 use crate::kernel::{Kernel, run};
 use crate::wit::team::PauseCause;
+use crate::wit::types::Role;
 use serde_json::json;
 use std::rc::Rc;
 
@@ -128,6 +129,9 @@ fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let record = target(kernel, call)?;
     let stopped = record.status.is_active();
     if stopped {
+        if *call.role() == Role::Coordinator {
+            run::intend_to_end(kernel, &record.id)?;
+        }
         run::abort(kernel, &record.id, PauseCause::Requested, "it was stopped")?;
         crate::features::judge_all(kernel, |_, error| Err(error))?;
     }

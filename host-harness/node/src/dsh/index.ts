@@ -68,14 +68,15 @@ export function apply(ctx: Context): void {
   }
 
   // The message that woke a session is only a trigger. What enters the log is fetched at the last moment.
-  ctx.on("agent/pre-step", async ({ agent }, next) => {
+  ctx.on("agent/pre-step", async ({ agent, signal }, next) => {
     const step = await next();
     if (step.kind !== "enter") return step;
     const messages = step.messages.filter((message) => !isNotice(message));
-    const notices = await ifMain(agent, async (coordinator) => {
-      if (messages.some(({ source }) => source.kind === "user")) await coordinator.prompted();
-      return coordinator.notices();
-    });
+    const prompts = messages.filter(({ source }) => source.kind === "user");
+    const text = prompts.flatMap(({ content }) => content.flatMap((block) => (block.type === "text" ? block.text : [])));
+    const notices = await ifMain(agent, (coordinator) =>
+      prompts.length > 0 ? coordinator.prompted(text.join("\n\n"), signal) : coordinator.notices(),
+    );
     return { ...step, messages: notices ? [...messages, noticeMessage(notices)] : messages };
   });
 

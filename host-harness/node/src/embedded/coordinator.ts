@@ -1,5 +1,6 @@
 // A host's main session as a coordinator. The engine's `inbox` command decides what it is told, and when.
 
+import { randomUUID } from "node:crypto";
 import { statSync } from "node:fs";
 import { catalog } from "../catalog.ts";
 import type { CallOptions, Change, Engine } from "../engine.ts";
@@ -46,6 +47,13 @@ export interface Session {
   logs(): Promise<string[]>;
 }
 
+/** What the engine did with a person's message. */
+interface Routed {
+  /** A workflow run that must end before the main model answers. */
+  runId?: string | null;
+  note?: string | null;
+}
+
 export interface Answer {
   text: string;
   succeeded: boolean;
@@ -62,7 +70,9 @@ export class Coordinator {
   readonly #archived = new Map<string, string>();
   #queue: Promise<unknown> = Promise.resolve();
   /** A person's latest message, and the engine that has been told of it. */
-  #prompt: { toldTo?: Engine } | undefined;
+  #prompt: { text?: string; toldTo?: Engine } | undefined;
+  /** The main model is waiting for a workflow, and takes that notice with the message. */
+  #isHolding = false;
   #role: string | undefined;
   #isClosed = false;
 
@@ -97,10 +107,20 @@ export class Coordinator {
     }
   }
 
-  /** A person wrote to the main model. */
-  prompted(): Promise<unknown> {
-    this.#prompt = {};
-    return this.#inTurn(async () => this.#tellPrompt(await this.#openIfUsed()));
+  /** A person wrote to the main model. Gives what to put beside that, once any workflow that took it has ended. */
+  async prompted(text: string, signal?: AbortSignal): Promise<Notices | undefined> {
+    this.#prompt = { text };
+    this.#isHolding = true;
+    const { runId, note } = (await this.#inTurn(async () => this.#tellPrompt(await this.#openIfUsed()))) ?? {};
+    if (runId) {
+      const act = (action: string, options?: CallOptions) => this.#call("human", "workflow", { action, runId }, options);
+      await act("wait", { signal })
+        .catch(() => act("stop"))
+        .catch(this.#report);
+    }
+    this.#isHolding = false;
+    const notices = await this.notices();
+    return note ? { text: `${note}\n\n${notices?.text ?? ""}`.trim(), receipts: notices?.receipts ?? [] } : notices;
   }
 
   /** For the main model's system prompt. */
@@ -153,7 +173,7 @@ export class Coordinator {
   }
 
   async #call(role: Caller["role"], name: string, input: object | string, options: CallOptions = {}) {
-    const caller = { ...this.#caller(role), model: await this.#session.model() };
+    const caller = { ...this.#caller(role), model: await this.#session.model(), callId: randomUUID() };
     if (name === "history") await this.#archive(options.signal);
     return (await this.#open()).call(caller, name, input, options);
   }
@@ -172,10 +192,13 @@ export class Coordinator {
     for (const { path, stamp } of changed) this.#archived.set(path, stamp);
   }
 
-  async #tellPrompt(engine: Engine | undefined): Promise<void> {
-    if (!engine || !this.#prompt || this.#prompt.toldTo === engine) return;
-    this.#prompt.toldTo = engine;
-    await this.#inbox({ action: "prompted" });
+  async #tellPrompt(engine: Engine | undefined): Promise<Routed | undefined> {
+    if (!engine || !this.#prompt || this.#prompt.toldTo === engine) return undefined;
+    const input = { action: "prompted", text: this.#prompt.text };
+    // The text is given once, so that an engine that is opened again starts no second run for it.
+    this.#prompt = { toldTo: engine };
+    const caller = { ...this.#caller("human"), model: await this.#session.model() };
+    return JSON.parse((await engine.call(caller, "inbox", input)).json);
   }
 
   async #inbox<T>(input: object): Promise<T | undefined> {
@@ -212,7 +235,7 @@ export class Coordinator {
 
   readonly #onChange = (change: Change): void => {
     if (change.session !== this.#session.id) return;
-    if (change.type === "notice") this.review();
+    if (change.type === "notice" && !this.#isHolding) this.review();
     if (change.type === "approval") this.#decide(change.approval as Approval).catch(this.#report);
   };
 

@@ -57,6 +57,7 @@ function split(text: string): string[] {
 function typed({ schema }: Field, words: string[]): unknown {
   const [word = ""] = words;
   if (schema.type === "integer") return /^-?\d{1,15}$/.test(word) ? Number(word) : word;
+  if (schema.type === "object") return JSON.parse(word);
   if (schema.type !== "array") return word;
   const names = Object.keys(schema.items?.properties ?? {});
   if (names.length === 0) return words;

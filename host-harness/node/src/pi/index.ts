@@ -64,8 +64,7 @@ export default function pbot(pi: ExtensionAPI): void {
   pi.on("before_agent_start", async (event, ctx) => {
     event.systemPromptOptions.sections.pbot = await coordinator(ctx).role();
     if (event.messageType !== "user") return undefined;
-    await coordinator(ctx).prompted();
-    const notices = await coordinator(ctx).notices();
+    const notices = await coordinator(ctx).prompted(event.prompt);
     return notices && { message: noticeMessage(notices) };
   });
 

@@ -4,13 +4,13 @@ use super::args::{Cli, Options};
 use super::words::{self, Input};
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
-use crate::owner::{Client, Need};
+use crate::owner::Client;
 use crate::terminal;
 use anyhow::Context as _;
 use clap::{CommandFactory, FromArgMatches};
 use indicatif::{ProgressBar, ProgressStyle};
 use pbot::catalog::{Access, Catalog};
-use pbot::wit::command::{Fraction, Invocation};
+use pbot::wit::command::{Fraction, Invocation, Reply};
 use pbot::wit::types::Caller;
 use serde_json::Value;
 use std::ffi::OsString;
@@ -43,25 +43,29 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
                 }
             };
         let caller = options.caller(context.route(options.model.as_deref())?);
-        let need = match catalog.access(name, &input) {
-            Access::Read => Need::Read,
-            Access::Query => Need::Query,
-            Access::Wait | Access::Write => Need::Work,
-        };
+        let access = catalog.access(name, &input);
         let client = match &client {
             Some(client) => client,
-            None => client.insert(Client::open(context, need).await?),
+            None => client.insert(Client::open(context, access.into()).await?),
         };
-        client.configure(context, caller.model.as_ref());
+        if access == Access::Write {
+            client.configure(context, caller.model.as_ref());
+        }
         let invocation =
             Invocation { name: name.into(), input, want_text: !*as_json, typist_offset, continuation: None };
-        call_and_print(client, &caller, invocation).await
+        call_with_progress(client, &caller, invocation).await
     };
     let outcome = outcome.await;
     if let Some(client) = client {
         client.close().await;
     }
-    outcome
+    // Only now, since a pager may take its time, and the workspace must not wait for it.
+    let reply = outcome?;
+    match &reply.text {
+        Some(text) => terminal::print_with_emphasis(text, &reply.emphasis),
+        None => terminal::print_json(&serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?),
+    }
+    Ok(reply.succeeded)
 }
 
 /// Seconds ahead of UTC. Date libraries index every zone first, which takes longer than most commands.
@@ -98,8 +102,7 @@ pub fn read_standard_input() -> Result<String> {
     text.coded("INVALID_INPUT")
 }
 
-/// Says whether the command succeeded.
-pub async fn call_and_print(client: &Client, caller: &Caller, invocation: Invocation) -> Result<bool, Failure> {
+async fn call_with_progress(client: &Client, caller: &Caller, invocation: Invocation) -> Result<Reply> {
     let bar = Arc::new(OnceLock::new());
     let shown = bar.clone();
     let on_progress = move |Fraction { done, total }| {
@@ -112,10 +115,5 @@ pub async fn call_and_print(client: &Client, caller: &Caller, invocation: Invoca
     };
     let reply = client.invoke(caller, invocation, on_progress).await;
     bar.get().into_iter().for_each(ProgressBar::finish_and_clear);
-    let reply = reply?;
-    match &reply.text {
-        Some(text) => terminal::print_with_emphasis(text, &reply.emphasis),
-        None => terminal::print_json(&serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?),
-    }
-    Ok(reply.succeeded)
+    reply
 }

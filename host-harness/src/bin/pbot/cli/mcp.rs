@@ -4,7 +4,7 @@ use super::args::Options;
 use super::feature::local_catalog;
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
-use crate::owner::{Client, Need};
+use crate::owner::Client;
 use pbot::catalog::{Access, Catalog};
 use pbot::wit::types::{Caller, Role};
 use rmcp::model::{
@@ -44,9 +44,11 @@ impl Server {
         {
             input["timeoutSeconds"] = LONGEST_WAIT_SECONDS.into();
         }
-        let client = Client::open(&self.context, if access == Access::Read { Need::Read } else { Need::Work }).await?;
+        let client = Client::open(&self.context, access.into()).await?;
         client.untether();
-        client.configure(&self.context, self.caller.model.as_ref());
+        if access == Access::Write {
+            client.configure(&self.context, self.caller.model.as_ref());
+        }
         let outcome = tokio::select! {
             outcome = client.call(&self.caller, command, input) => outcome.map(|(result, _)| result),
             () = cancelled => Err(Failure::new("CANCELLED", "the client cancelled the call")),

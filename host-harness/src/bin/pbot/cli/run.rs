@@ -36,9 +36,7 @@ pub async fn run(context: &Context, options: &Options, Run { workflow, task }: R
         if options.json {
             terminal::print_json(&value);
         } else {
-            screen.gap();
-            screen.verbatim(&text, &[]);
-            screen.settle();
+            terminal::print(&format!("\n{text}"));
         }
         Ok(succeeded)
     })

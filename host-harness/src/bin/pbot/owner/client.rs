@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use crate::terminal;
 use pbot::Event;
-use pbot::catalog::Catalog;
+use pbot::catalog::{Access, Catalog};
 use pbot::wit::command::{Fraction, Invocation, Reply};
 use pbot::wit::types::{Caller, Route};
 use serde_json::Value;
@@ -33,6 +33,16 @@ pub enum Need {
     Query,
     /// It starts an owner.
     Work,
+}
+
+impl From<Access> for Need {
+    fn from(access: Access) -> Self {
+        match access {
+            Access::Read => Self::Read,
+            Access::Query => Self::Query,
+            Access::Wait | Access::Write => Self::Work,
+        }
+    }
 }
 
 pub struct Client {
@@ -147,9 +157,10 @@ impl Client {
         let _ = self.orders.send(order);
     }
 
-    /// Lends the owner this command's providers and keys.
+    /// Has the owner use this command's settings and keys. Only a command that starts work should.
     pub fn configure(&self, context: &Context, route: Option<&Route>) {
-        self.tell(Order::Tell(Request::Providers(context.settings.provider_table(route))));
+        let (file, providers) = (context.settings_file.clone(), context.settings.provider_table(route));
+        self.tell(Order::Tell(Request::Settings { file, providers }));
     }
 
     /// Lets an owner that this command started outlive it, even if it is killed.

@@ -32,7 +32,10 @@ pub type Welcome = Result<Vec<String>, Failure>;
 #[derive(Deserialize, Serialize)]
 pub enum Request {
     /// The command's own settings and keys, so that a change needs no restart of the owner.
-    Providers(ProviderTable),
+    Settings {
+        file: std::path::PathBuf,
+        providers: ProviderTable,
+    },
     Catalog {
         id: u64,
     },

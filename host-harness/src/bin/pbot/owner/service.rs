@@ -9,14 +9,17 @@ use futures_util::stream::FuturesUnordered;
 use pbot::catalog::{Access, Catalog};
 use pbot::files::{Guard, GuardedFilesystem};
 use pbot::models::Providers;
-use pbot::tools::HostTools;
+use pbot::settings::Settings;
+use pbot::tools::{HostTools, McpServer, ShellSettings};
 use pbot::wit::command::{Invocation, Reply};
 use pbot::wit::driver::Limits;
 use pbot::{Event, Host, Secrets, Setup, SqliteStorage, settings};
+use std::collections::BTreeMap;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
-use tokio::sync::{OnceCell, mpsc};
+use tokio::sync::{Mutex, OnceCell, mpsc};
 
 /// What a service is opened for.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,11 +34,26 @@ pub enum Purpose {
 pub struct Service {
     pub host: Host,
     providers: Arc<Providers>,
+    secrets: Secrets,
+    guard: Arc<Guard>,
+    lent: Mutex<Lent>,
     component_id: String,
     warnings: Vec<String>,
     catalog: OnceCell<(String, Catalog)>,
     /// The owner's life is bound to the command that started it.
     pub is_tethered: AtomicBool,
+}
+
+/// The settings in force, and the tools made from them.
+struct Lent {
+    limits: settings::Limits,
+    tool_settings: (ShellSettings, BTreeMap<String, McpServer>),
+    /// The last is in use. Earlier ones stay, for the calls that they may still be running.
+    tools: Vec<Arc<HostTools>>,
+}
+
+fn engine_limits(settings::Limits { max_steps, max_concurrent_calls, max_calls }: settings::Limits) -> Limits {
+    Limits { max_steps, max_concurrent_calls, max_calls }
 }
 
 /// How a connection ended.
@@ -63,11 +81,12 @@ impl Service {
         let mut setup = Setup::new(root, storage.coded("STORAGE_FAILED")?, providers.clone(), filesystem);
 
         let servers = if purpose == Purpose::Work { settings.mcp.clone() } else { Default::default() };
-        let tools = HostTools::start(guard, settings.shell.clone(), servers, secrets).await;
+        let tools = Arc::new(HostTools::start(guard.clone(), settings.shell.clone(), servers, secrets.clone()).await);
         let warnings = tools.warnings();
-        setup.tools = Some(Arc::new(tools));
-        let settings::Limits { max_steps, max_concurrent_calls, max_calls } = settings.limits;
-        setup.options.limits = Limits { max_steps, max_concurrent_calls, max_calls };
+        setup.tools = Some(tools.clone());
+        setup.options.limits = engine_limits(settings.limits);
+        let tool_settings = (settings.shell.clone(), settings.mcp.clone());
+        let lent = Mutex::new(Lent { limits: settings.limits, tool_settings, tools: vec![tools] });
         setup
             .options
             .skill_folders
@@ -80,7 +99,32 @@ impl Service {
         }
         let host = Host::start(context.component()?, setup).await?;
         let component_id = context.wasm.id().into();
-        Ok(Self { host, providers, component_id, warnings, catalog: OnceCell::new(), is_tethered: false.into() })
+        Ok(Self {
+            host,
+            providers,
+            secrets,
+            guard,
+            lent,
+            component_id,
+            warnings,
+            catalog: OnceCell::new(),
+            is_tethered: false.into(),
+        })
+    }
+
+    /// Takes up changed limits, shell settings and MCP servers.
+    async fn reload(&self, settings_file: &Path) -> Result<()> {
+        let Settings { limits, shell, mcp, .. } = Settings::load_from(settings_file).coded("INVALID_SETTINGS")?;
+        let (mut lent, tool_settings) = (self.lent.lock().await, (shell, mcp));
+        if (lent.limits, &lent.tool_settings) == (limits, &tool_settings) {
+            return Ok(());
+        }
+        if lent.tool_settings != tool_settings {
+            let (shell, mcp) = tool_settings.clone();
+            lent.tools.push(Arc::new(HostTools::start(self.guard.clone(), shell, mcp, self.secrets.clone()).await));
+        }
+        (lent.limits, lent.tool_settings) = (limits, tool_settings);
+        Ok(self.host.reconfigure(engine_limits(limits), lent.tools.last().map(|tools| tools.clone() as _)).await?)
     }
 
     pub fn welcome(&self, build: &str, component: Option<&str>) -> Welcome {
@@ -122,7 +166,7 @@ impl Service {
         let mut calls = FuturesUnordered::new();
         let answer = async |id: u64, request: Request| {
             let result = async {
-                let Request::Call { caller, invocation, .. } = request else {
+                let Request::Call { caller, mut invocation, .. } = request else {
                     return Ok(Reply {
                         json: self.catalog().await?.0.clone(),
                         text: None,
@@ -133,6 +177,7 @@ impl Service {
                 if !is_tether {
                     self.untether_for(&invocation).await?;
                 }
+                invocation.input = self.secrets.mask(&invocation.input);
                 let sender = progress_sender.clone();
                 Ok(self
                     .host
@@ -148,7 +193,10 @@ impl Service {
                     match request {
                         None => return Parting::Lost,
                         Some(Request::Bye) => return Parting::Bye,
-                        Some(Request::Providers(table)) => self.providers.configure(table),
+                        Some(Request::Settings { file, providers }) => {
+                            self.providers.configure(providers);
+                            self.reload(&file).await.unwrap_or_else(|failure| tracing::warn!("{}", failure.message));
+                        }
                         Some(Request::Watch) => events = Some(self.host.subscribe()),
                         Some(Request::Untether) => drop(self.is_tethered.fetch_and(!is_tether, Ordering::SeqCst)),
                         Some(request @ (Request::Call { id, .. } | Request::Catalog { id })) => calls.push(answer(id, request)),
