@@ -29,7 +29,9 @@ def record(**fields: object) -> Record:
 
 
 def scan(scope: str, span: Any) -> list[Record]:
-    keys = sorted((key for home, key in rows if home == scope and span.start <= key < span.end), reverse=span.descending)
+    keys = sorted(
+        (key for home, key in rows if home == scope and span.start <= key < span.end), reverse=span.descending
+    )
     return [record(key=key, value=rows[scope, key]) for key in keys[: span.limit]]
 
 
@@ -58,7 +60,9 @@ def complete(call_id: int, request: Any) -> None:
             choice = json.load(response)["choices"][0]
         reason = choice["finish_reason"]
         stop = Variant("finished") if reason == "stop" else Variant("other", str(reason))
-        outcome = Variant("ok", record(parts=[Variant("text", choice["message"]["content"] or "")], stop=stop, tokens=None))
+        outcome = Variant(
+            "ok", record(parts=[Variant("text", choice["message"]["content"] or "")], stop=stop, tokens=None)
+        )
     except (OSError, ValueError, LookupError) as error:
         failure = record(kind="transient", message=str(error), retry_after_ms=None, partial_text="", tokens=None)
         outcome = Variant("err", failure)

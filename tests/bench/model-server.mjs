@@ -2,6 +2,7 @@
 // Usage: node model-server.mjs [PORT]; prints its port. The model name sets the behaviour:
 //   m        answers at once
 //   m-200    answers after 200 ms
+//   echo     answers with the last line that it was sent
 //   read-50  calls the `read` tool on files/0.txt to files/49.txt, one a step, and then answers
 // GET /stats returns the request count, their bytes and the peak concurrency, and resets them.
 import http from "node:http";
@@ -26,6 +27,8 @@ function refuse(response, message) {
 
 function answer(response, { model, messages, stream: isStreamed }) {
   if (!isStreamed) return refuse(response, "every product is measured with streaming on");
+  if (model === "echo")
+    return stream(response, model, [{ content: messages.at(-1).content.split("\n").at(-1) }], "stop");
   const files = Number(/^read-(\d+)$/.exec(model)?.[1] ?? 0);
   const results = messages.filter((message) => message.role === "tool");
   const step = results.length;

@@ -206,7 +206,7 @@ fn a_key_that_a_tool_prints_reaches_neither_the_store_nor_an_export() {
     let export = world.pbot(&["history", "export"]).exited(0).stdout;
     assert_contains(&export, "KEY=");
     assert!(!export.contains(World::KEY));
-    assert_eq!((total(&world, World::KEY), world.stored_copies(World::KEY)), (0, 0));
+    assert_eq!((total(&world, &World::KEY[1..]), world.stored_copies(World::KEY)), (0, 0));
 }
 
 #[test]

@@ -34,7 +34,11 @@ class World:
     def __init__(self, folder, model):
         self.model, self.folder, self.root, self.program = model, folder, ROOT, str(PBOT)
         self.base_url = f"http://127.0.0.1:{model.server_port}/v1"
-        self.env = {"HOME": str(folder / "home"), "PBOT_CONFIG": str(folder / "config.toml"), "PATH": os.environ["PATH"]}
+        self.env = {
+            "HOME": str(folder / "home"),
+            "PBOT_CONFIG": str(folder / "config.toml"),
+            "PATH": os.environ["PATH"],
+        }
         self.workspace = folder / "project"
         self.workspace.mkdir()
         settings = f"model = 'local/m'\n[providers.local]\napi = 'openai-chat'\nbase_url = '{self.base_url}'\n"

@@ -60,10 +60,12 @@ def test_a_client_is_a_coordinator_and_never_the_person(world):
             assert not any(word in name for name in names for word in ["approv", "chat", "records", "session"])
             assert all(tool["inputSchema"]["type"] == "object" for tool in tools)
             assert (await call("pbot_agent", action="start", model="dear"))["error"]["code"] == "FORBIDDEN"
-            assert "got \"5\"" in (await call("pbot_agent", action="read", agentId="A", limit="5"))["error"]["message"]
+            assert 'got "5"' in (await call("pbot_agent", action="read", agentId="A", limit="5"))["error"]["message"]
             await call("pbot_agent", action="start", name="A")
             await call("pbot_team", action="create", name="T", brief="b", members=[{"agentId": "A", "role": "r"}])
             await call("pbot_team_message", action="post", teamId="T", text="hello")
-            assert (await call("pbot_team", action="read", teamId="T"))["messages"][0]["author"]["kind"] == "coordinator"
+            assert (await call("pbot_team", action="read", teamId="T"))["messages"][0]["author"][
+                "kind"
+            ] == "coordinator"
 
     asyncio.run(drive())

@@ -1,11 +1,11 @@
 //! A command on a real pseudo-terminal, and the screen that a person would see.
 
 use super::{PATIENCE, until};
-use nix::pty::{Winsize, openpty};
 use rustix::io::{FdFlags, fcntl_setfd};
 use rustix::termios::{LocalModes, tcgetattr};
 use std::fs::File;
 use std::io::{Read, Write};
+use std::os::fd::{FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
 use std::sync::{Arc, Condvar, Mutex};
@@ -16,11 +16,23 @@ pub struct Terminal {
     shown: Arc<(Mutex<vt100::Parser>, Condvar)>,
 }
 
+/// Through libc, since asking nix or rustix for it would change their features, and build the host twice.
+fn open_pty(rows: u16, columns: u16) -> (OwnedFd, OwnedFd) {
+    let (mut master, mut slave, none) = (0, 0, std::ptr::null_mut());
+    let mut size = libc::winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 };
+    // SAFETY: each pointer is null or to a live value, and on success both descriptors are new and ours.
+    let ends = unsafe {
+        assert_eq!(libc::openpty(&mut master, &mut slave, none, none.cast(), &raw mut size), 0);
+        (OwnedFd::from_raw_fd(master), OwnedFd::from_raw_fd(slave))
+    };
+    [&ends.0, &ends.1].iter().for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC).unwrap());
+    ends
+}
+
 impl Terminal {
     pub fn open(mut command: Command, rows: u16, columns: u16) -> Self {
-        let pty = openpty(&Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
-        [&pty.master, &pty.slave].iter().for_each(|end| fcntl_setfd(end, FdFlags::CLOEXEC).unwrap());
-        let slave = || pty.slave.try_clone().unwrap();
+        let (master, terminal) = open_pty(rows, columns);
+        let slave = || terminal.try_clone().unwrap();
         command.env("TERM", "xterm").stdin(slave()).stdout(slave()).stderr(slave());
         let take_control = || {
             rustix::process::setsid()?;
@@ -30,7 +42,7 @@ impl Terminal {
         let child = unsafe { command.pre_exec(take_control) }.spawn().unwrap();
         let parser = vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0);
         let shown = Arc::new((Mutex::new(parser), Condvar::new()));
-        let (mut output, screen) = (File::from(pty.master.try_clone().unwrap()), shown.clone());
+        let (mut output, screen) = (File::from(master.try_clone().unwrap()), shown.clone());
         std::thread::spawn(move || {
             let mut bytes = vec![0; 1 << 16];
             while let Ok(count @ 1..) = output.read(&mut bytes) {
@@ -38,7 +50,7 @@ impl Terminal {
                 screen.1.notify_all();
             }
         });
-        Self { child, master: pty.master.into(), shown }
+        Self { child, master: master.into(), shown }
     }
 
     pub fn press(&mut self, keys: &str) {

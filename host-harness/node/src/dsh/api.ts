@@ -90,7 +90,10 @@ export type Assembly = { variables: Record<string, string> };
 export type Permission = { kind: "allow" | "ask" | "deny"; reason?: string };
 
 interface Events {
-  "agent/pre-step"(step: { agent: Agent; messages: Message[]; step: number; signal?: AbortSignal }, next: () => Promise<Step>): Promise<Step>;
+  "agent/pre-step"(
+    step: { agent: Agent; messages: Message[]; step: number; signal?: AbortSignal },
+    next: () => Promise<Step>,
+  ): Promise<Step>;
   "agent/status"(change: { agent: Agent; status: Agent["status"] }): void;
   "agent/disposed"(change: { agent: Agent }): void;
   "session/event"(session: Session, event: SessionEvent): void;

@@ -73,7 +73,9 @@ export function apply(ctx: Context): void {
     if (step.kind !== "enter") return step;
     const messages = step.messages.filter((message) => !isNotice(message));
     const prompts = messages.filter(({ source }) => source.kind === "user");
-    const text = prompts.flatMap(({ content }) => content.flatMap((block) => (block.type === "text" ? block.text : [])));
+    const text = prompts.flatMap(({ content }) =>
+      content.flatMap((block) => (block.type === "text" ? block.text : [])),
+    );
     const notices = await ifMain(agent, (coordinator) =>
       prompts.length > 0 ? coordinator.prompted(text.join("\n\n"), signal) : coordinator.notices(),
     );

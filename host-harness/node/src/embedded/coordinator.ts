@@ -113,7 +113,8 @@ export class Coordinator {
     this.#isHolding = true;
     const { runId, note } = (await this.#inTurn(async () => this.#tellPrompt(await this.#openIfUsed()))) ?? {};
     if (runId) {
-      const act = (action: string, options?: CallOptions) => this.#call("human", "workflow", { action, runId }, options);
+      const act = (action: string, options?: CallOptions) =>
+        this.#call("human", "workflow", { action, runId }, options);
       await act("wait", { signal })
         .catch(() => act("stop"))
         .catch(this.#report);
