@@ -113,7 +113,7 @@ def export(interface: str, name: str, *arguments: object) -> Any:
         sys.exit(f"{wasm_file} does not export {interface}.{name}")
     result = function(store, *arguments)
     function.post_return(store)
-    value = result.payload if isinstance(result, Variant) and result.tag in ("ok", "err") else result
+    value: Any = result.payload if isinstance(result, Variant) and result.tag in ("ok", "err") else result
     if hasattr(value, "code"):
         sys.exit(f"{value.code}: {value.message}")
     return value
@@ -128,7 +128,9 @@ def run(name: str, **fields: object) -> Any:
     while True:
         has_news.clear()
         due = getattr(export("driver", "tick"), "next-tick-at")
-        invocation = record(name=name, input=json.dumps(fields), want_text=True, continuation=continuation)
+        invocation = record(
+            name=name, input=json.dumps(fields), want_text=True, typist_offset=None, continuation=continuation
+        )
         outcome = export("command", "call", caller, invocation)
         if outcome.tag == "done":
             return outcome.payload

@@ -88,13 +88,9 @@ def run(bench: Bench) -> None:
             store_runs(workspace, count)
         lists = bench.medians({count: partial(list_runs, workspace) for count, workspace in workspaces.items()}, 10)
 
-    report.table(
-        ["Work", "CPU, ms", "Wall, ms"],
-        [
-            [f"`pbot run`, {STEPS} steps, a critical path of {max(ends):,} ms", graph.cpu_ms, graph.wall_ms],
-            *([f"`workflow runs`, {count:,} stored", cost.cpu_ms, cost.wall_ms] for count, cost in lists.items()),
-        ],
-    )
+    costs = {f"`pbot run`, {STEPS} steps, a critical path of {max(ends):,} ms": graph}
+    costs |= {f"`workflow runs`, {count:,} stored": cost for count, cost in lists.items()}
+    report.table(["Work", "CPU, ms", "Wall, ms"], [[work, cost.cpu_ms, cost.wall_ms] for work, cost in costs.items()])
     few, many = lists.values()
     report.targets(
         ("The graph's wall time over its critical path", graph.wall_ms / max(ends), 1.05),

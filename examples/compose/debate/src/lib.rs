@@ -45,7 +45,7 @@ impl Guest for Debate {
         // The host repeats a pending call after each tick, with the continuation.
         let team_id = invocation.continuation.map_or_else(|| begin(&caller, &invocation.input), Ok)?;
         Ok(match team::wait(&caller, &team_id)? {
-            None => Outcome::Pending(Pending { continuation: team_id, retry_at: None, progress: None }),
+            None => Outcome::Pending(Pending { continuation: team_id, retry_at: None, progress: None, aside: false }),
             Some(team) => Outcome::Done(conclude(&caller, &team, invocation.want_text)?),
         })
     }
@@ -104,6 +104,7 @@ fn conclude(caller: &Caller, team: &TeamStatus, want_text: bool) -> Result<Reply
         json: json!({"teamId": team.team_id, "speeches": speeches, "reason": reason, "scripted": team.scripted})
             .to_string(),
         text: want_text.then(|| speeches.iter().cloned().chain(notes).collect::<Vec<_>>().join("\n\n")),
+        emphasis: vec![],
         succeeded: team.run.as_ref().is_some_and(|run| run.state == BatchState::Finished),
     })
 }
