@@ -5,6 +5,13 @@ import { transpile } from "@bytecodealliance/jco-transpile";
 
 const DRIVER = "pbot:engine/driver@";
 const INTERFACE_VERSION = "0.1.0";
+const SHARED_FILES = [
+  "../src/files/places.json",
+  "../src/tools/python/requirements.lock",
+  "../src/tools/python/trial.py",
+  "../../LICENSE-APACHE",
+  "../../LICENSE-MIT",
+];
 
 const [file] = process.argv.slice(2);
 const outDir = join(import.meta.dirname, "component");
@@ -20,7 +27,7 @@ for (const [path, bytes] of Object.entries(files)) {
   mkdirSync(dirname(path), { recursive: true });
   writeFileSync(path, bytes);
 }
-for (const shared of ["../src/files/places.json", "../../LICENSE-APACHE", "../../LICENSE-MIT"]) {
+for (const shared of SHARED_FILES) {
   copyFileSync(join(import.meta.dirname, shared), join(outDir, basename(shared)));
 }
 

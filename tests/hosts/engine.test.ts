@@ -126,6 +126,14 @@ test("agents see no credential or key, and an edit keeps a file's mode", async (
   assert.equal(fs.statSync(join(scratch.root, "run.sh")).mode & 0o777, 0o751);
 });
 
+test("a key in a command's input is neither stored nor sent", async (t) => {
+  const { model, open } = await embed(t);
+  const { call } = await open();
+  await call("agent", { action: "start", name: "A", message: `use ${KEY}` });
+  assert.match((await model.specialist()).transcript, /use \*{24}/);
+  assert.match(JSON.stringify(await call("records", { agentId: "A" })), /use \*{24}/);
+});
+
 test("the model client retries an overload and a cut stream, and keeps the key out of errors", async (t) => {
   const { model, open } = await embed(t);
   const { start, settled } = await open();

@@ -56,3 +56,21 @@ test("a second pi in the folder is told who holds it, and in print mode works an
   assert.match((await model.coordinator()).say("All done.").transcript, /the report/);
   assert.deepEqual({ ...(await printed) }, { stdout: "All done.\n", stderr: "" });
 });
+
+test("in the terminal, a command is answered and Escape gives up a wait", async () => {
+  const { press, shows, exited } = await pi.startTerminal();
+  await shows("Trust project folder?");
+  press("\r");
+  await shows("[Extensions]");
+  press("/pbot agent start task --name Slow\r");
+  await shows("has its task queued");
+  const request = await model.specialist();
+  press("/pbot agent wait Slow\r");
+  await shows("Escape stops waiting");
+  press("\x1b");
+  await shows("You stopped waiting");
+  press("/pbot agent stop Slow\r");
+  await request.abandoned();
+  press("\x04");
+  await exited();
+});

@@ -41,7 +41,7 @@ export interface Setup {
   skillFolders?: string[];
   /** Files and folders to hide from agents, beside the usual ones. */
   hidden?: string[];
-  /** Masked in files and tool output. By default, the values of variables named `*_API_KEY`. */
+  /** Masked in commands' input, files and tool output. By default, the values of variables named `*_API_KEY`. */
   secrets?: string[];
   limits?: driver.Limits;
   caps?: Caps;
@@ -74,6 +74,7 @@ export class Engine {
   readonly #storage: SqliteStorage;
   readonly #calls = new Calls(() => this.#tickBy(0));
   readonly #lent: Lent;
+  readonly #secrets: Secrets;
   readonly #pending = new Set<Command>();
   /** Replies wait for the tick, so that whoever gets one has already been told of its changes. */
   readonly #replies: (() => void)[] = [];
@@ -81,6 +82,7 @@ export class Engine {
   #alarm: { at: number; clear(): void } | undefined;
   #unexplainedTraps = 0;
   #live = false;
+  #hasYielded = false;
   #closedBy: PbotError | undefined;
 
   /** Becomes the workspace's owner, and opens it as after a restart. */
@@ -114,6 +116,7 @@ export class Engine {
     this.#ownership = ownership;
     this.#storage = storage;
     const secrets = new Secrets(setup.secrets);
+    this.#secrets = secrets;
     this.#lent = lend({
       storage: storage.imports,
       filesystem: guardedFilesystem(new Guard(options.workspaceRoot, setup.hidden), secrets),
@@ -138,11 +141,17 @@ export class Engine {
     return this.#closedBy !== undefined;
   }
 
+  /** It closed only because another process asked for the workspace, and so cut nothing short. */
+  get hasYielded(): boolean {
+    return this.#hasYielded;
+  }
+
   /** Runs a command. Actions such as `wait` resolve when their work is over. A refusal is a `PbotError`. */
   async call(caller: Caller, name: string, input: object | string, options: CallOptions = {}): Promise<command.Reply> {
     const { wantText = false, typed, signal } = options;
     const typistOffset = typed ? Math.round(new Date().getTimezoneOffset() * -60) : undefined;
-    const invocation = { name: text("the command", name), input: checkInput(input), wantText, typistOffset };
+    const masked = this.#secrets.maskText(checkInput(input));
+    const invocation = { name: text("the command", name), input: masked, wantText, typistOffset };
     const call: Command = { caller: checkCaller(caller), invocation, reply: Promise.withResolvers() };
     signal?.throwIfAborted();
     if (this.#closedBy) throw this.#closedBy;
@@ -164,7 +173,8 @@ export class Engine {
     if (!this.#setup.yields) return false;
     // What is live is known only as of the last tick.
     this.#turn();
-    return !this.#live && !this.#alarm && this.#pending.size === 0;
+    this.#hasYielded = !this.#live && !this.#alarm && this.#pending.size === 0;
+    return this.#hasYielded;
   }
 
   #shut(error: PbotError): void {
@@ -176,7 +186,11 @@ export class Engine {
     for (const call of this.#pending) call.reply.reject(error);
     this.#pending.clear();
     for (const reply of this.#replies.splice(0)) reply();
-    this.#storage.close();
+    try {
+      this.#storage.close();
+    } catch (cause) {
+      this.#fault(cause);
+    }
     this.#ownership.release();
   }
 

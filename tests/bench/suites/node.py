@@ -63,7 +63,10 @@ def prepare(bench: Bench, workspace: Workspace) -> Path:
 
 def run_dsh(workspace: Workspace, plugins: list[Path], disabled: list[str], *task: str) -> tuple[Cost, str]:
     rows: list[object] = [{"id": name, "disabled": True} for name in DSH_DISABLED + disabled]
-    rows += [{"insert": [{"id": f"bench-{index}", "name": str(path)}]} for index, path in enumerate(plugins)]
+    rows += [
+        {"insert": [{"id": f"bench-{index}", "name": str(path), "config": {"python": False}}]}
+        for index, path in enumerate(plugins)
+    ]
     (workspace.home / "cordis.patch.yml").write_text(json.dumps(rows))
     return workspace.run([DSH, "--profile", "headless", *task])
 

@@ -6,6 +6,7 @@ import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { join } from "node:path";
 import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
+import { FakePython } from "./python.ts";
 import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
 
 export const DSH = join(PROJECT, "tests/hosts/node_modules/.bin/dsh");
@@ -20,6 +21,7 @@ interface Frame {
 
 export class Dsh implements Harness {
   readonly scratch = new Scratch();
+  readonly python = new FakePython(this.scratch);
   readonly pathField = "file_path";
   readonly #folder = join(this.scratch.home, "dsh");
   readonly options = {
@@ -58,6 +60,7 @@ export class Dsh implements Harness {
   async install(baseUrl: string): Promise<void> {
     this.configure(baseUrl);
     await run(DSH, ["plugin", "--profile", "web", "add", TARBALL], this.options);
+    this.patch({ id: "pbot", config: { python: false } });
   }
 
   async start(): Promise<void> {
@@ -86,18 +89,22 @@ export class Dsh implements Harness {
     this.#sessionId = (await this.#call("session.create", { workspaceId: workspace.workspaceId })).sessionId;
   }
 
-  async command(line: string) {
-    const args = { agentId: this.#sessionId, line: `/pbot ${line}`, images: [] };
+  async command(line: string, images: object[] = []) {
+    const args = { agentId: this.#sessionId, line: `/pbot ${line}`, images };
     const { kind, text = "dsh has no such command" } = (await this.#call("commands/execute", { args }))?.result ?? {};
     return { text, succeeded: kind === "success" };
   }
 
-  async prompt(text: string): Promise<void> {
+  async prompt(text: string, mode = "queue"): Promise<void> {
     await this.#call("session.prompt", {
       sessionId: this.#sessionId,
-      mode: "queue",
+      mode,
       content: [{ type: "text", text }],
     });
+  }
+
+  steer(text: string): Promise<void> {
+    return this.prompt(text, "steer");
   }
 
   async abort(): Promise<void> {

@@ -1,6 +1,8 @@
+import type { FakePython } from "./python.ts";
 import type { Scratch } from "./scratch.ts";
 
 export const KEY = "sk-test-0123456789abcdef";
+export const DOT_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 export const MODEL = { id: "m", contextWindow: 1_000_000, maxTokens: 4096, input: ["text", "image"] };
 
 /** A question that the host puts to its user. */
@@ -12,6 +14,7 @@ export interface Dialog {
 /** dsh or pi, driven as a user would. */
 export interface Harness {
   readonly scratch: Scratch;
+  readonly python: FakePython;
   /** The name of the `write` tool's path field. */
   readonly pathField: string;
   /** Installs the packed tarball, and points the host at a model server. */
@@ -23,6 +26,8 @@ export interface Harness {
   /** Runs what follows `/pbot`. */
   command(line: string): Promise<{ text: string; succeeded: boolean }>;
   prompt(text: string): Promise<void>;
+  /** Writes to the main model in the middle of its turn. */
+  steer(text: string): Promise<void>;
   abort(): Promise<void>;
   idle(): Promise<void>;
   dialog(): Promise<Dialog>;

@@ -1,14 +1,13 @@
 // What must hold in dsh and in pi alike. The steps share one installation, and each builds on those before.
 
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
-import { type Harness, KEY } from "./harness.ts";
+import { DOT_PNG, type Harness, KEY } from "./harness.ts";
 import { ModelServer } from "./model.ts";
 
 const NOTICE = "[pbot notice, not from the user]";
-const DOT_PNG = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAIAAACQd1PeAAAADElEQVR4nGP4z8AAAAMBAQDJ/pLvAAAAAElFTkSuQmCC";
 
 /** Returns what further steps need. */
 export async function journey(name: string, host: Harness) {
@@ -41,10 +40,10 @@ export async function journey(name: string, host: Harness) {
     await host.stop("SIGKILL").finally(() => scratch.remove());
   });
 
-  test("the main model gets the four tools, and a folder where pbot is not used stays untouched", async () => {
+  test("the main model gets its tools, and a folder where pbot is not used stays untouched", async () => {
     const { tools } = await chat("Where do quinces grow?", "In the walled orchard.");
     const ours = tools.filter((tool) => tool.startsWith("pbot_"));
-    for (const tool of ["pbot_agent", "pbot_team", "pbot_team_message", "pbot_history"]) assert(ours.includes(tool));
+    for (const tool of ["agent", "team", "team_message", "history", "workflow"]) assert(ours.includes(`pbot_${tool}`));
     assert(!existsSync(join(scratch.root, ".pbot")));
   });
 
@@ -57,6 +56,7 @@ export async function journey(name: string, host: Harness) {
       ["agnet", /USAGE: unknown command "agnet"; there are status/],
       ['agent {"action":', /INVALID_INPUT/],
       ["agent send A two words", /one word too many/],
+      ["workflow save --definition nothing", /USAGE: definition must be one JSON object/],
       ["agent read A --limit many", /INVALID_INPUT: .*limit/],
     ] as const) {
       const { text, succeeded } = await host.command(line);
@@ -133,6 +133,27 @@ export async function journey(name: string, host: Harness) {
     assert.partialDeepStrictEqual(await ok("workflow runs"), { runs: [{ status: "completed" }] });
   });
 
+  test("a message that steers a turn goes to no workflow, and aborting stops the run that took one", async () => {
+    await host.prompt("Think of quinces.");
+    const thinking = await model.coordinator();
+    await ok("workflow mode team Scales --scope next");
+    await host.steer("Ripe ones.");
+    thinking.say("Thinking.");
+    assert.match((await model.coordinator()).say("Thought.").transcript, /Ripe ones/);
+    await host.idle();
+    await host.prompt("Weigh the quinces.");
+    const member = await model.specialist();
+    await host.abort();
+    await member.abandoned();
+    await host.idle();
+    assert.partialDeepStrictEqual(await ok("workflow runs"), { runs: [{ status: "cancelled" }] });
+    assert.equal((await chat("Never mind.")).count("Workflow runs ended"), 2);
+  });
+
+  test("a workflow saved here is in the command line's library", async () => {
+    assert.match(JSON.stringify(await scratch.pbot("-C", scratch.home, "workflow", "list")), /Scales/);
+  });
+
   test("a provider's refusal fails the cycle, and an overload is retried", async () => {
     await ok('agent send Counter "Count the figs."');
     (await model.specialist()).refuse(503, "overloaded");
@@ -185,12 +206,22 @@ export async function journey(name: string, host: Harness) {
     assert.equal((await ok('history search "taste bad"')).total, 1);
   });
 
-  test("python setup is the pbot program's, and a ready environment shows in status", async () => {
-    const folder = join(scratch.home, ".local/share/pbot/python/.venv");
-    scratch.write(join(folder, "pbot-ready"), "pip\n");
-    scratch.write(join(folder, "bin/python"), "");
-    assert.deepEqual((await ok("status")).python, { state: "ready", directory: folder });
-    assert.match((await host.command("python setup")).text, /could not be prepared[\s\S]*holds other data/);
+  test("python setup says why it failed, and then builds what the command line accepts", async () => {
+    const { python } = host;
+    assert.deepEqual([(await ok("status")).python, python.runs], [{ state: "unprepared" }, ""]);
+    scratch.write(join(python.venv, "thesis.txt"), "mine");
+    assert.match((await host.command("python setup")).text, /could not be prepared.*holds other data/);
+    rmSync(join(python.venv, "thesis.txt"));
+    scratch.write(python.fault, "no such wheel");
+    assert.match((await host.command("python setup")).text, /could not install the libraries: no such wheel/);
+    assert.equal((await ok("status")).python.state, "error");
+    rmSync(python.fault);
+    assert.equal((await ok("python setup")).directory, python.venv);
+    assert.deepEqual((await scratch.pbot("-C", scratch.home, "status")).python, {
+      state: "ready",
+      directory: python.venv,
+    });
+    assert(!python.runs.includes(KEY));
   });
 
   test("the command line is told who holds the workspace", async () => {
@@ -228,8 +259,21 @@ export async function journey(name: string, host: Harness) {
     assert.equal((await chat("Anything new?")).count(NOTICE), next.count(NOTICE));
   });
 
+  test("a question that a crash left open is asked again", async () => {
+    await ok('agent resume Counter "Count the lemons."');
+    (await model.specialist()).call("ask_user", { question: "Green ones too?" });
+    await host.dialog();
+    await host.stop("SIGKILL");
+    await host.start();
+    await chat("Where is the count?");
+    await (await host.dialog()).answer("Yellow only.");
+    assert.match((await model.specialist()).say("Six lemons.").lastResult, /Yellow only/);
+    (await model.coordinator()).say("Six.");
+    await host.idle();
+  });
+
   test("a notice that was delivered just before a crash is not delivered again", async () => {
-    await ok('agent resume Counter "Count the limes."');
+    await ok('agent send Counter "Count the limes."');
     (await model.specialist()).say("Seven limes.");
     assert.equal((await model.coordinator()).count("Seven limes."), 1);
     await host.stop("SIGKILL");
@@ -240,11 +284,14 @@ export async function journey(name: string, host: Harness) {
   test("with nothing live, the command line may have the workspace, and the host takes it back", async () => {
     const { sessionId } = await ok("status");
     assert.equal((await scratch.pbot("--session", sessionId, "agent", "list")).agents.length, 3);
-    assert.equal((await ok("agent list")).agents.length, 3);
+    await ok('agent resume Counter "Count the dates."');
+    (await model.specialist()).say("Two dates.");
+    assert.equal((await model.coordinator()).say("Two.").count("Two dates."), 1);
+    await host.idle();
   });
 
   test("quitting releases the specialists, and a new session has its own but shares the history", async () => {
-    await ok('agent resume Counter "Count the rest."');
+    await ok('agent send Counter "Count the rest."');
     const request = await model.specialist();
     await host.stop("SIGTERM");
     await request.abandoned();

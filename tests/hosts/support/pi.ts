@@ -3,8 +3,10 @@
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
+import { stripVTControlCharacters } from "node:util";
 import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
+import { FakePython } from "./python.ts";
 import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
 
 export const PI = join(PROJECT, "host-harness/node/node_modules/.bin/pi");
@@ -22,6 +24,7 @@ interface Line {
 
 export class Pi implements Harness {
   readonly scratch = new Scratch();
+  readonly python = new FakePython(this.scratch);
   readonly pathField = "path";
   readonly #folder = join(this.scratch.home, "pi");
   readonly options = {
@@ -60,6 +63,27 @@ export class Pi implements Harness {
     await this.idle();
   }
 
+  /** Starts pi's terminal interface, and gives a way to type at it and read its screen. */
+  async startTerminal() {
+    // Node has no pseudo-terminal of its own.
+    const relay = "import pty, sys; pty.spawn(sys.argv[1:])";
+    const env = { ...this.options.env, PATH: `${dirname(process.execPath)}${delimiter}${process.env.PATH}` };
+    const child = spawn("python3", ["-c", relay, PI], { ...this.options, env, stdio: ["pipe", "pipe", "inherit"] });
+    this.#child = child;
+    let written = "";
+    child.stdout.setEncoding("utf8").on("data", (piece) => {
+      written += piece;
+    });
+    return {
+      press(keys: string): void {
+        written = "";
+        child.stdin.write(keys);
+      },
+      exited: () => until("pi exits", () => child.exitCode !== null),
+      shows: (text: string) => until(`pi shows ${text}`, () => stripVTControlCharacters(written).includes(text)),
+    };
+  }
+
   async newSession(): Promise<void> {
     await this.#ask({ type: "new_session" });
     await this.idle();
@@ -73,6 +97,10 @@ export class Pi implements Harness {
 
   async prompt(message: string): Promise<void> {
     await this.#ask({ type: "prompt", message });
+  }
+
+  async steer(message: string): Promise<void> {
+    await this.#ask({ type: "steer", message });
   }
 
   async abort(): Promise<void> {

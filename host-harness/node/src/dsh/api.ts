@@ -85,13 +85,20 @@ export interface Execution {
   signal: AbortSignal;
 }
 
+export interface Invocation {
+  agent: Agent;
+  rawInput: string;
+  attachments?: readonly Block[];
+  signal: AbortSignal;
+}
+
 export type Step = { kind: "reject" } | { kind: "enter"; messages: Message[] };
 export type Assembly = { variables: Record<string, string> };
 export type Permission = { kind: "allow" | "ask" | "deny"; reason?: string };
 
 interface Events {
   "agent/pre-step"(
-    step: { agent: Agent; messages: Message[]; step: number; signal?: AbortSignal },
+    step: { agent: Agent; messages: Message[]; step: number; signal: AbortSignal },
     next: () => Promise<Step>,
   ): Promise<Step>;
   "agent/status"(change: { agent: Agent; status: Agent["status"] }): void;
@@ -112,7 +119,7 @@ interface Optional {
   agentDefaultModel: { currentSelection(): Selection | undefined };
   attachments: {
     saveImage(image: { data: Uint8Array; mediaType: string }): Promise<unknown>;
-    readImage(attachment: unknown): Promise<{ data: Uint8Array; ref: { mediaType: string } }>;
+    readImage(attachment: unknown): Promise<{ data: Uint8Array; ref: { mediaType: string; name?: string } }>;
   };
   sessionPersistence: { list(): Promise<Header[]>; locate?(header: Header): { path: string } | undefined };
   userQuestions: {
@@ -132,8 +139,8 @@ export interface Context {
     register(command: {
       name: string;
       description: string;
-      input: { hint: string };
-      handler(call: { agent: Agent; rawInput: string; signal: AbortSignal }): Promise<{ kind: string; text: string }>;
+      input: { hint: string; images: boolean };
+      handler(call: Invocation): Promise<{ kind: string; text: string }>;
     }): void;
   };
   llm: {

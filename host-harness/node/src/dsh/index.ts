@@ -1,10 +1,11 @@
 // The dsh plugin. An unhandled rejection would end dsh, so nothing that is left running here can reject.
 
 import { catalog } from "../catalog.ts";
+import type { Attachment } from "../embedded/attachments.ts";
 import type { Coordinator } from "../embedded/coordinator.ts";
 import { absolute, judgeWrite } from "../embedded/write-guard.ts";
 import { messageOf } from "../errors.ts";
-import type { Agent, Context, Execution, Permission } from "./api.ts";
+import type { Agent, Block, Context, Execution, Permission } from "./api.ts";
 import { isMain, isNotice, noticeMessage } from "./session.ts";
 import { Sessions } from "./sessions.ts";
 
@@ -27,9 +28,21 @@ function guardWrite(sessions: Sessions, execution: Execution): Permission {
   return judgeWrite(sessions.workspace(cwd).setup, absolute(cwd, path));
 }
 
-export function apply(ctx: Context): void {
+async function readAttachment(ctx: Context, block: Block): Promise<Attachment> {
+  const store = ctx.get("attachments");
+  if (block.type !== "image" || !store) throw new Error("only images can be attached; name other files with --files");
+  const { data, ref } = await store.readImage(block.attachment);
+  return { name: ref.name ?? "image", data };
+}
+
+/** `config` is that of the plugin's row in the user's patch. */
+export function apply(ctx: Context, config?: Record<string, unknown> | null): void {
+  const { python = true, ...unknown } = config ?? {};
+  const isValid = typeof python === "boolean" && Object.keys(unknown).length === 0;
+  if (!isValid) ctx.logger.warn("pbot: its config takes only python, as true or false; got %s", JSON.stringify(config));
   const sessions = new Sessions(ctx);
   ctx.effect(() => () => sessions.close());
+  if (isValid && python) sessions.python.prepareIfAbsent(process.cwd());
 
   /** For dsh's own steps, which must go on whatever befalls pbot. */
   const ifMain = async <T>(agent: Agent | undefined, work: (coordinator: Coordinator) => Promise<T>) => {
@@ -51,9 +64,10 @@ export function apply(ctx: Context): void {
   ctx.commands.register({
     name,
     description: "Manage specialists, teams and history; /pbot help lists the commands",
-    input: { hint: "COMMAND, then words or one JSON object" },
-    async handler({ agent, rawInput, signal }) {
-      const { text, succeeded } = await sessions.attach(agent).command(rawInput, signal);
+    input: { hint: "COMMAND, then words or one JSON object", images: true },
+    async handler({ agent, rawInput, attachments = [], signal }) {
+      const files = await Promise.all(attachments.map((block) => readAttachment(ctx, block)));
+      const { text, succeeded } = await sessions.attach(agent).command(rawInput, signal, files);
       return { kind: succeeded ? "success" : "error", text };
     },
   });
@@ -68,7 +82,7 @@ export function apply(ctx: Context): void {
   }
 
   // The message that woke a session is only a trigger. What enters the log is fetched at the last moment.
-  ctx.on("agent/pre-step", async ({ agent, signal }, next) => {
+  ctx.on("agent/pre-step", async ({ agent, step: number, signal }, next) => {
     const step = await next();
     if (step.kind !== "enter") return step;
     const messages = step.messages.filter((message) => !isNotice(message));
@@ -76,9 +90,11 @@ export function apply(ctx: Context): void {
     const text = prompts.flatMap(({ content }) =>
       content.flatMap((block) => (block.type === "text" ? block.text : [])),
     );
-    const notices = await ifMain(agent, (coordinator) =>
-      prompts.length > 0 ? coordinator.prompted(text.join("\n\n"), signal) : coordinator.notices(),
-    );
+    const notices = await ifMain(agent, async (coordinator) => {
+      if (prompts.length === 0) return coordinator.notices();
+      const beside = await coordinator.prompted(number === 1 ? text.join("\n\n") : undefined);
+      return beside === "held" ? coordinator.awaitWorkflow(signal) : beside;
+    });
     return { ...step, messages: notices ? [...messages, noticeMessage(notices)] : messages };
   });
 

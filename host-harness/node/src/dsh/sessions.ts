@@ -5,12 +5,14 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { Coordinator } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
+import { SharedPython } from "../python/shared.ts";
 import type { Agent, Context } from "./api.ts";
 import { DshModels } from "./model.ts";
 import { dshSession, isMain } from "./session.ts";
 import { DshTools } from "./tools.ts";
 
 export class Sessions {
+  readonly python = new SharedPython();
   readonly #ctx: Context;
   readonly #models: DshModels;
   readonly #tools: DshTools;
@@ -48,6 +50,7 @@ export class Sessions {
   }
 
   async close(): Promise<void> {
+    this.python.close();
     await Promise.allSettled([...this.#coordinators.values()].map((coordinator) => coordinator.close()));
     await Promise.allSettled([...this.#workspaces.values()].map((workspace) => workspace.close()));
   }
@@ -62,6 +65,7 @@ export class Sessions {
         host: "dsh",
         model: this.#models,
         tools: this.#tools,
+        python: this.python.lendTo(root),
         skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), join(homedir(), ".agents/skills")],
         hidden: [".env", ".credentials.yaml"].map((name) => join(home, name)),
         onFault: (message) => this.#ctx.logger.warn("%s", message),

@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { resolve } from "node:path";
 import type { Tools } from "../capabilities.ts";
-import { withPython } from "../embedded/python.ts";
+import { withPython } from "../python/shared.ts";
 import type { model, tools } from "../wit.ts";
 import type { Agent, Block, Context, ToolSchema } from "./api.ts";
 

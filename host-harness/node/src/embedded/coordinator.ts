@@ -7,6 +7,7 @@ import type { CallOptions, Change, Engine } from "../engine.ts";
 import { messageOf, PbotError } from "../errors.ts";
 import type { Caller } from "../validate.ts";
 import type { types } from "../wit.ts";
+import { type Attachment, withAttachments } from "./attachments.ts";
 import { help, parse } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
 
@@ -18,6 +19,7 @@ export interface Notices {
 
 export interface Approval {
   approvalId: string;
+  session: string;
   agentName: string;
   kind: "approval" | "question";
   summary: string;
@@ -71,8 +73,10 @@ export class Coordinator {
   #queue: Promise<unknown> = Promise.resolve();
   /** A person's latest message, and the engine that has been told of it. */
   #prompt: { text?: string; toldTo?: Engine } | undefined;
-  /** The main model is waiting for a workflow, and takes that notice with the message. */
-  #isHolding = false;
+  /** The workflow run that must end before the main model answers. */
+  #awaitedRun: string | undefined;
+  /** The engine whose undecided approvals have been put to the person. */
+  #askedFor: Engine | undefined;
   #role: string | undefined;
   #isClosed = false;
 
@@ -83,14 +87,20 @@ export class Coordinator {
   }
 
   /** Runs what follows `/pbot`. */
-  async command(line: string, signal?: AbortSignal): Promise<Answer> {
+  async command(line: string, signal?: AbortSignal, attachments: Attachment[] = []): Promise<Answer> {
     try {
       const guide = help(line);
       if (guide) return { text: guide, succeeded: true };
-      const { name, input, asJson } = parse(line);
-      if (!this.#prompt?.toldTo) await this.#tellPrompt(await this.#open());
-      const options = { signal, wantText: !asJson, typed: typeof input !== "string" };
-      const { json, text, succeeded } = await this.#call("human", name, input, options);
+      const parsed = parse(line);
+      const options = { signal, wantText: !parsed.asJson, typed: typeof parsed.input !== "string" };
+      const { json, text, succeeded } = await withAttachments(parsed, attachments, async (input) => {
+        if (this.#prompt && (this.#prompt.toldTo?.hasYielded ?? true)) {
+          // Without its text: the main model has had that message, so no workflow may take it now.
+          this.#prompt = {};
+          await this.#tellPrompt(await this.#open());
+        }
+        return this.#call("human", parsed.name, input, options);
+      });
       return { text: text ?? JSON.stringify(JSON.parse(json), undefined, 2), succeeded };
     } catch (cause) {
       return { text: explain(cause), succeeded: false };
@@ -107,21 +117,31 @@ export class Coordinator {
     }
   }
 
-  /** A person wrote to the main model. Gives what to put beside that, once any workflow that took it has ended. */
-  async prompted(text: string, signal?: AbortSignal): Promise<Notices | undefined> {
-    this.#prompt = { text };
-    this.#isHolding = true;
-    const { runId, note } = (await this.#inTurn(async () => this.#tellPrompt(await this.#openIfUsed()))) ?? {};
-    if (runId) {
-      const act = (action: string, options?: CallOptions) =>
-        this.#call("human", "workflow", { action, runId }, options);
-      await act("wait", { signal })
-        .catch(() => act("stop"))
-        .catch(this.#report);
-    }
-    this.#isHolding = false;
+  /**
+   * A person wrote to the main model. Gives what to put beside that, or "held" if a workflow has taken the message and
+   * `awaitWorkflow` must come first. A message that only steers a turn has no `text`, and so goes to no workflow.
+   */
+  async prompted(text: string | undefined): Promise<Notices | "held" | undefined> {
+    const routed = await this.#inTurn(async () => {
+      const engine = await this.#openIfUsed();
+      this.#prompt = { text };
+      return this.#tellPrompt(engine);
+    });
+    const { runId, note } = routed ?? {};
+    this.#awaitedRun = runId ?? undefined;
+    if (runId) return "held";
     const notices = await this.notices();
     return note ? { text: `${note}\n\n${notices?.text ?? ""}`.trim(), receipts: notices?.receipts ?? [] } : notices;
+  }
+
+  /** Gives the notice of the run that took the message, once that has ended. Aborting stops the run. */
+  async awaitWorkflow(signal: AbortSignal | undefined): Promise<Notices | undefined> {
+    const runId = this.#awaitedRun;
+    const act = (action: string, options?: CallOptions) => this.#call("human", "workflow", { action, runId }, options);
+    await act("wait", { signal })
+      .catch((cause) => (signal?.aborted ? act("stop") : Promise.reject(cause)))
+      .catch(this.#report);
+    return signal?.aborted ? undefined : this.notices();
   }
 
   /** For the main model's system prompt. */
@@ -133,8 +153,10 @@ export class Coordinator {
   }
 
   aborted(): Promise<unknown> {
-    this.#prompt = undefined;
-    return this.#inTurn(() => this.#inbox({ action: "aborted" }));
+    return this.#inTurn(() => {
+      this.#prompt = this.#awaitedRun = undefined;
+      return this.#inbox({ action: "aborted" });
+    });
   }
 
   /** What to put before the main model's next step. */
@@ -161,7 +183,17 @@ export class Coordinator {
 
   async #open(): Promise<Engine> {
     if (this.#isClosed) throw new PbotError("UNAVAILABLE", "this session has closed");
-    return this.workspace.open();
+    const engine = await this.workspace.open();
+    if (this.#askedFor !== engine) this.#askAgain(engine).catch(this.#report);
+    return engine;
+  }
+
+  /** An approval outlasts a restart, and its dialog does not. */
+  async #askAgain(engine: Engine): Promise<void> {
+    this.#askedFor = engine;
+    const { json } = await engine.call(this.#caller("human"), "approval", { action: "list" });
+    const approvals: Approval[] = JSON.parse(json).approvals;
+    await Promise.all(approvals.filter(({ session }) => session === this.#session.id).map((one) => this.#decide(one)));
   }
 
   /** Leaves alone a folder where pbot was never used, and one that another process holds. */
@@ -195,7 +227,7 @@ export class Coordinator {
 
   async #tellPrompt(engine: Engine | undefined): Promise<Routed | undefined> {
     if (!engine || !this.#prompt || this.#prompt.toldTo === engine) return undefined;
-    const input = { action: "prompted", text: this.#prompt.text };
+    const input = { action: "prompted", text: this.#prompt.text?.toWellFormed() };
     // The text is given once, so that an engine that is opened again starts no second run for it.
     this.#prompt = { toldTo: engine };
     const caller = { ...this.#caller("human"), model: await this.#session.model() };
@@ -236,13 +268,14 @@ export class Coordinator {
 
   readonly #onChange = (change: Change): void => {
     if (change.session !== this.#session.id) return;
-    if (change.type === "notice" && !this.#isHolding) this.review();
+    if (change.type === "notice") this.review();
     if (change.type === "approval") this.#decide(change.approval as Approval).catch(this.#report);
   };
 
   async #decide(approval: Approval): Promise<void> {
     const { approvalId, state } = approval;
     if (state !== "pending") return this.#dialogs.get(approvalId)?.abort();
+    if (this.#isClosed || this.#dialogs.has(approvalId)) return;
     const dialog = new AbortController();
     this.#dialogs.set(approvalId, dialog);
     const decision = await this.#session.ask(approval, dialog.signal).finally(() => this.#dialogs.delete(approvalId));

@@ -53,11 +53,20 @@ function split(text: string): string[] {
   });
 }
 
-/** An object is written as its fields' values joined by `=`. The engine does all the validating. */
-function typed({ schema }: Field, words: string[]): unknown {
+export function readJson(what: string, text: string) {
+  try {
+    return JSON.parse(text);
+  } catch (cause) {
+    return usage(`${what} must be one JSON object: ${messageOf(cause)}`);
+  }
+}
+
+/** In a list, an object is written as its fields' values joined by `=`. The engine does all the validating. */
+function typed(field: Field, words: string[]): unknown {
+  const { schema } = field;
   const [word = ""] = words;
   if (schema.type === "integer") return /^-?\d{1,15}$/.test(word) ? Number(word) : word;
-  if (schema.type === "object") return JSON.parse(word);
+  if (schema.type === "object") return readJson(flagOf(field), word);
   if (schema.type !== "array") return word;
   const names = Object.keys(schema.items?.properties ?? {});
   if (names.length === 0) return words;

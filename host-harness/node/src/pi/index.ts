@@ -3,10 +3,14 @@
 import type { ExtensionAPI, ExtensionContext, ToolCallEvent } from "@earendil-works/pi-coding-agent";
 import { catalog } from "../catalog.ts";
 import type { Coordinator } from "../embedded/coordinator.ts";
-import { commands } from "../embedded/words.ts";
 import { absolute, judgeWrite } from "../embedded/write-guard.ts";
-import { attach, noticeMessage, printable, show } from "./session.ts";
+import { SharedPython } from "../python/shared.ts";
+import { registerCommand } from "./command.ts";
+import { attach, noticeMessage, printable } from "./session.ts";
 import { SHELL_FLAG } from "./shell.ts";
+
+/** Stands where a workflow's result will be. The model reads it only if no result came. */
+const AWAITED = "[pbot] A workflow has taken this message. Its result comes when the run ends.";
 
 async function guardWrite({ workspace }: Coordinator, event: ToolCallEvent, ctx: ExtensionContext) {
   const input = event.input as { path: string };
@@ -20,9 +24,10 @@ async function guardWrite({ workspace }: Coordinator, event: ToolCallEvent, ctx:
 }
 
 export default function pbot(pi: ExtensionAPI): void {
+  const python = new SharedPython();
   let current: Coordinator | undefined;
   const coordinator = (ctx: ExtensionContext) => {
-    current ??= attach(pi, ctx);
+    current ??= attach(pi, ctx, python);
     return current;
   };
 
@@ -32,18 +37,7 @@ export default function pbot(pi: ExtensionAPI): void {
     default: "ask",
   });
 
-  pi.registerCommand("pbot", {
-    description: "Manage specialists, teams and history; /pbot help lists the commands",
-    getArgumentCompletions: (typed) =>
-      commands
-        .flatMap(({ name, actions }) => actions.map((action) => `${name} ${action.name}`.trim()))
-        .filter((line) => line.startsWith(typed))
-        .map((line) => ({ value: line, label: line })),
-    async handler(line, ctx) {
-      const { text, succeeded } = await coordinator(ctx).command(line);
-      show(ctx, text, succeeded ? "info" : "error");
-    },
-  });
+  registerCommand(pi, coordinator);
 
   for (const { name, tool } of catalog.commands) {
     if (!tool) continue;
@@ -64,8 +58,15 @@ export default function pbot(pi: ExtensionAPI): void {
   pi.on("before_agent_start", async (event, ctx) => {
     event.systemPromptOptions.sections.pbot = await coordinator(ctx).role();
     if (event.messageType !== "user") return undefined;
-    const notices = await coordinator(ctx).prompted(event.prompt);
-    return notices && { message: noticeMessage(notices) };
+    const beside = await coordinator(ctx).prompted(event.prompt);
+    return beside && { message: noticeMessage(beside === "held" ? { text: AWAITED, receipts: [] } : beside) };
+  });
+
+  // The wait is here since pi has now saved and shown the person's message, and has a turn that they can abort.
+  pi.on("message_end", async ({ message }, ctx) => {
+    if (message.role !== "custom" || message.content !== AWAITED) return undefined;
+    const notices = await coordinator(ctx).awaitWorkflow(ctx.signal);
+    return notices && { message: { ...message, ...noticeMessage(notices) } };
   });
 
   // Entries go straight into the log, so no notice waits in a queue that an abort could keep or drop.
@@ -88,6 +89,7 @@ export default function pbot(pi: ExtensionAPI): void {
   pi.on("session_shutdown", async () => {
     const closing = current;
     current = undefined;
+    python.close();
     await closing?.close();
     await closing?.workspace.close();
   });

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, SessionManager } from "@earendil-works/pi-coding-agent";
 import { type Approval, Coordinator, type Decision, type Notices } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
+import type { SharedPython } from "../python/shared.ts";
 import { piModels } from "./model.ts";
 import { piShell } from "./shell.ts";
 
@@ -35,7 +36,7 @@ async function ask(ctx: ExtensionContext, approval: Approval, signal: AbortSigna
   return choice ? { action: choice === "Approve" ? "approve" : "reject" } : undefined;
 }
 
-export function attach(pi: ExtensionAPI, ctx: ExtensionContext): Coordinator {
+export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPython): Coordinator {
   const { cwd: root, sessionManager: log } = ctx;
   const projectSkills = ctx.isProjectTrusted() ? [join(root, ".pi/skills")] : [];
   const workspace = new Workspace({
@@ -43,6 +44,7 @@ export function attach(pi: ExtensionAPI, ctx: ExtensionContext): Coordinator {
     host: "pi",
     model: piModels(ctx),
     tools: piShell(pi, root),
+    python: python.lendTo(root),
     skillFolders: [...projectSkills, join(getAgentDir(), "skills"), join(homedir(), ".agents/skills")],
     hidden: ["auth.json", "models.json"].map((name) => join(getAgentDir(), name)),
     onFault: (message) => show(ctx, message, "warning"),

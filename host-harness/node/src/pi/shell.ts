@@ -3,7 +3,7 @@
 import { randomUUID } from "node:crypto";
 import { createBashTool, type ExtensionAPI } from "@earendil-works/pi-coding-agent";
 import type { Tools } from "../capabilities.ts";
-import { withPython } from "../embedded/python.ts";
+import { withPython } from "../python/shared.ts";
 
 export const SHELL_FLAG = "pbot-shell";
 
