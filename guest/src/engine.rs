@@ -48,9 +48,15 @@ impl Engine {
     }
 
     pub fn call(&mut self, caller: &Caller, invocation: &Invocation) -> Result<command::Outcome> {
-        let input = parse_object(&invocation.input)?;
-        let Invocation { name, continuation, typist_offset, .. } = invocation;
-        Ok(match self.dispatch(caller, name, input, continuation.as_deref(), *typist_offset)? {
+        let Invocation { name, input, continuation, typist_offset, .. } = invocation;
+        // Each lost race is another writer's success, so this ends.
+        let outcome = loop {
+            let outcome = self.dispatch(caller, name, parse_object(input)?, continuation.as_deref(), *typist_offset);
+            if !std::mem::take(&mut self.kernel.lost_library_race) {
+                break outcome?;
+            }
+        };
+        Ok(match outcome {
             Outcome::Pending(pending) => command::Outcome::Pending(pending),
             Outcome::Done { view, succeeded } => command::Outcome::Done(Reply {
                 json: view.json(),
@@ -104,6 +110,9 @@ impl Engine {
             judge_facts(turn.kernel)?;
             run::enforce_deadlines(turn.kernel)?;
             advance_agents(turn)?;
+            // Again, to ask for a tick at the deadlines of the steps that have just begun.
+            run::enforce_deadlines(turn.kernel)?;
+            judge_facts(turn.kernel)?;
             turn.kernel.attempt(features::use_idle_time).or_else(|error| report_fault(turn.kernel, error))?;
             let live_ids = agent::live_ids(turn.kernel)?;
             turn.conversations.retain(|id, _| live_ids.contains(id));

@@ -55,8 +55,8 @@ fn connect(file: &Path) -> Result<Connection> {
     let open = || {
         DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
         let mut connection = Connection::open(file)?;
-        let pragma = |name| connection.pragma_query_value(None, name, |row| row.get::<_, i32>(0));
-        let (application, version) = (pragma("application_id")?, pragma("user_version")?);
+        let header = "SELECT * FROM pragma_application_id, pragma_user_version";
+        let (application, version): (i32, i32) = connection.query_row(header, [], |row| row.try_into())?;
         let is_new = (application, version) == (0, 0);
         if !is_new && application != APPLICATION_ID {
             bail!("it is not a pbot store");
@@ -64,8 +64,9 @@ fn connect(file: &Path) -> Result<Connection> {
         if version > FORMAT_VERSION {
             bail!("it has format version {version}, and this pbot reads up to {FORMAT_VERSION}; upgrade pbot");
         }
+        use_write_ahead_log(&connection)?;
         // Without `fullfsync`, macOS leaves a commit in the drive's cache.
-        connection.execute_batch("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
+        connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
         // What a person has had forgotten must not linger in free pages.
         connection.execute_batch("PRAGMA secure_delete = ON;")?;
         if is_new {
@@ -78,6 +79,20 @@ fn connect(file: &Path) -> Result<Connection> {
         Ok(connection)
     };
     open().with_context(|| format!("cannot open the store {}", file.display()))
+}
+
+/// SQLite does not wait by itself when two processes create the library at once.
+fn use_write_ahead_log(connection: &Connection) -> rusqlite::Result<()> {
+    let switch = || connection.execute_batch("PRAGMA journal_mode = WAL");
+    for _ in 0..1000 {
+        match switch() {
+            Err(error) if error.sqlite_error_code() == Some(rusqlite::ErrorCode::DatabaseBusy) => {
+                std::thread::sleep(std::time::Duration::from_millis(5));
+            }
+            outcome => return outcome,
+        }
+    }
+    switch()
 }
 
 fn read_revision(connection: &Connection) -> rusqlite::Result<u64> {

@@ -15,6 +15,8 @@ mod long_lives;
 mod owner;
 mod records;
 mod recovery;
+#[cfg(feature = "registry-tests")]
+mod registry;
 mod shell;
 mod support;
 mod teams;

@@ -174,3 +174,15 @@ fn versions_follow_shared_members_restore_after_a_preview_and_keep_to_their_cap(
     world.ok(&["workflow", "delete", "one"]);
     assert_eq!(save(&world, "save", &one)["version"], 1);
 }
+
+#[test]
+fn workspaces_that_edit_the_library_at_once_all_succeed() {
+    let world = World::new();
+    let edit = |number: usize| {
+        let folder = format!("w{}", number % 3);
+        std::fs::create_dir_all(world.root.join(&folder)).unwrap();
+        world.spawn(&["-C", &folder, "workflow", "save-member", &member(&format!("m{number}")).to_string()])
+    };
+    (0..18).map(edit).collect::<Vec<_>>().into_iter().for_each(|edit| drop(edit.finish().exited(0)));
+    assert_eq!(each(&world.ok(&["workflow", "members"])["members"], "").len(), 18);
+}

@@ -139,3 +139,46 @@ fn the_coordinator_may_dispatch_once_for_each_message_and_never_in_solo() {
     ask.finish().exited(0);
     assert!(!world.model.seen().iter().any(is_planner));
 }
+
+#[test]
+fn another_message_in_the_session_does_not_renew_a_claim() {
+    let world = world(json!({}));
+    world.model.rule(|_| None);
+    mode(&world, &["team", "W", "--scope", "next"]);
+    let first = world.spawn(&["ask", "first"]);
+    let member = world.model.next();
+    let second = world.spawn(&["ask", "second"]);
+    world.model.reply(say("answer"));
+    second.finish().exited(0);
+    member.answer(say("<result>"));
+    world.model.reply(call("pbot_workflow", json!({"action": "run", "workflowId": "W", "task": "again"})));
+    assert_contains(&world.model.reply(say("answer")).last(), "already had its workflow");
+    first.finish().exited(0);
+}
+
+#[test]
+fn a_workflow_deleted_from_another_workspace_is_never_mistaken_for_a_namesake() {
+    let world = world(json!({}));
+    world.ok(&["workflow", "save", r#"{"id":"other","name":"W","members":["a"]}"#]);
+    mode(&world, &["team", "W", "--scope", "project"]);
+    std::fs::create_dir(world.root.join("elsewhere")).unwrap();
+    world.ok(&["-C", "elsewhere", "workflow", "delete", "W"]);
+    assert_contains(text(&world.ok(&["ask", "ship"])["warnings"][0]), "has been deleted");
+    assert_eq!((run_count(&world), world.ok(&["ask", "ship"])["warnings"].take()), (0, json!([])));
+    world.refused(&["workflow", "export", "nothing"], "SQUAD_NOT_FOUND");
+}
+
+#[test]
+fn a_chat_message_during_a_foreground_run_joins_the_held_one_and_images_reach_the_members() {
+    let world = world(json!({}));
+    world.model.rule(|_| None);
+    world.write("dot.png", b"\x89PNG\r\n\x1a\n");
+    mode(&world, &["team", "W"]);
+    let request = world.ok(&["session", "send", "build it", "--file", "dot.png"])["requestId"].take();
+    let member = world.model.next();
+    assert_contains(&member.request.body.to_string(), "data:image/png");
+    assert_eq!(world.ok(&["session", "send", "and use tabs"])["requestId"], request);
+    member.answer(say("<result>"));
+    let heard = world.model.reply(say("answer")).last();
+    assert!(heard.contains("build it") && heard.contains("and use tabs") && run_count(&world) == 1);
+}

@@ -413,3 +413,26 @@ fn recipe_files_run_with_no_import_and_model_maps_their_routes_aloud() {
     assert_contains(&mapped.stderr, "acme/acme-small is not configured, so local/x is used");
     assert_eq!(world.ok(&["workflow", "list"])["workflows"], json!([]));
 }
+
+#[test]
+fn a_small_budget_is_shared_out_so_that_members_still_run_side_by_side() {
+    let world = World::new();
+    define(&world, members(&["a", "b", "c", "d"]), json!({"executionMode": "parallel", "tokenBudget": 30_000}));
+    let id = start(&world, "<goal>");
+    world.model.reply(say("no plan"));
+    [(); 4].map(|()| world.model.next()).into_iter().for_each(|held| held.answer(say("done")));
+    assert_eq!(ended(&world, &id)["status"], "completed");
+}
+
+#[test]
+fn retrying_an_unapproved_run_reviews_it_with_its_repairs() {
+    let world = World::new();
+    let gate = json!({"reviewerAgentId": "b", "repairAgentId": "a", "maxRounds": 1});
+    define(&world, members(&["a", "b"]), json!({"executionOrder": ["a", "b"], "qualityGate": gate}));
+    world.model.rule(|request| Some(if is_review(request) { verdict(false) } else { handoff(request) }));
+    let first = run(&world, 1);
+    world.model.rule(|_| None);
+    let retry = world.ok(&["workflow", "retry", text(&first["id"]), "--failed"]);
+    assert_contains(&world.model.reply(verdict(true)).last(), r#""repair":true"#);
+    assert_has(&ended(&world, text(&retry["id"])), json!({"status": "completed", "usage": {"modelCalls": 1}}));
+}

@@ -1,7 +1,7 @@
 //! The catalog: what hosts build their flags, help and tool lists from.
 
 use super::COMMANDS;
-use super::action::{Action, Callers, Command};
+use super::action::{Access, Action, Callers, Command};
 use super::request_key::REQUEST_KEY;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
@@ -39,7 +39,7 @@ pub fn catalog() -> String {
 }
 
 fn describe_action(action: &Action) -> Value {
-    let fields = action.shape.fields().enumerate().map(|(index, field)| {
+    let fields = action.shape.fields().chain(matches!(action.access, Access::Write).then_some(&REQUEST_KEY)).enumerate().map(|(index, field)| {
         let required = action.shape.requires(field.name);
         json!({"name": field.name, "required": required, "positional": index < action.words, "schema": schema::full(field)})
     });

@@ -26,7 +26,7 @@ use crate::kernel::fact::Fact;
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
 // The one place where a feature may take a person's message before the coordinator does.
-use workflow::{Routed, on_message as route_message};
+use workflow::{Routed, add_to_held, on_message as route_message};
 
 const COMMANDS: &[&Command] = &[
     &status::STATUS,

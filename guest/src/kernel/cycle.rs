@@ -62,6 +62,7 @@ pub struct Ending {
 pub struct Work {
     pub cycle: Cycle,
     pub phase: Phase,
+    pub first_call_at: Option<u64>,
     pub board: Option<String>,
     /// Tool calls that have no result yet. The first is the one in hand.
     pub calls: VecDeque<CallRef>,
@@ -233,6 +234,7 @@ pub fn enter(kernel: &mut Kernel, agent_id: &str, phase: Phase) -> Result<()> {
     let stamp = kernel.stamp();
     agent::update(kernel, agent_id, |agent| {
         if let Some(work) = &mut agent.work {
+            work.first_call_at = work.first_call_at.or(matches!(phase, Phase::Calling { .. }).then_some(stamp.0));
             (work.phase, agent.since) = (phase, stamp);
         }
     })
@@ -245,6 +247,7 @@ pub fn begin(kernel: &mut Kernel, agent_id: &str, input: Input) -> Result<()> {
     let work = Work {
         cycle: Cycle::new(id, &input, kernel.now, first_record),
         phase: Phase::READY,
+        first_call_at: None,
         board: input.step.as_ref().and_then(|assignment| assignment.board.clone()),
         calls: VecDeque::new(),
         progress: Progress::default(),

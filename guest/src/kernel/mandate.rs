@@ -1,6 +1,8 @@
 //! Mandates: one for each outside request, with the budget that all the work it starts shares.
 
 use super::Kernel;
+use super::agent::{self, Agent};
+use super::cycle::Phase;
 use crate::api::error::{Result, refuse};
 use crate::wit::model::Tokens;
 use crate::wit::types::{Caller, Usage};
@@ -10,6 +12,8 @@ use std::rc::Rc;
 const DEFAULT_MAX_CALLS: u32 = 1000;
 /// The most output that one request may reserve, so that a large budget still admits many at once.
 const MAX_OUTPUT_TOKENS: u64 = 16_384;
+/// Rather than have less room than this for its answer, an agent waits for the others to finish.
+const SMALLEST_SHARE_TOKENS: u64 = 4096;
 const MIN_OUTPUT_TOKENS: u64 = 16;
 
 /// What work may do. It passes from a request to everything that the request starts.
@@ -110,6 +114,9 @@ pub fn reserve(kernel: &mut Kernel, authority: &Authority, input_tokens: u64, ro
         let Some(max_tokens) = mandate.max_tokens else { continue };
         let free = max_tokens.saturating_sub(mandate.charged_tokens).saturating_sub(mandate.reserved_tokens);
         let affordable = free.saturating_sub(input);
+        // An even share for each agent that has yet to reserve, so that a small budget does not make them take turns.
+        let share = (free / unreserved_agents(kernel, authority)?).saturating_sub(input).max(SMALLEST_SHARE_TOKENS);
+        let wanted = wanted.min(share);
         if affordable < wanted && mandate.reserved_tokens > 0 {
             return Ok(Admission::Later);
         }
@@ -118,7 +125,7 @@ pub fn reserve(kernel: &mut Kernel, authority: &Authority, input_tokens: u64, ro
                 format!("the budget of {max_tokens} tokens has {free} left, and the next call needs over {input}");
             return Ok(Admission::Exhausted(spent));
         }
-        output = Some(affordable.min(output.unwrap_or(wanted)));
+        output = Some(affordable.min(wanted).min(output.unwrap_or(u64::MAX)));
     }
     let reservation = Reservation {
         tokens: output.map_or(0, |output| input + output),
@@ -129,6 +136,13 @@ pub fn reserve(kernel: &mut Kernel, authority: &Authority, input_tokens: u64, ro
         mandate.reserved_tokens += reservation.tokens;
     })?;
     Ok(Admission::Granted(reservation))
+}
+
+fn unreserved_agents(kernel: &Kernel, authority: &Authority) -> Result<u64> {
+    let is_unreserved = |agent: &&Rc<Agent>| {
+        agent.works_for(&authority.mandate) && matches!(agent.phase(), None | Some(Phase::Ready { .. }))
+    };
+    Ok(agent::live(kernel)?.iter().filter(is_unreserved).count().max(1) as u64)
 }
 
 /// Ends a reservation with what the call really used, if that is known.

@@ -37,6 +37,8 @@ pub struct Kernel {
     pub now: u64,
     /// This is a second instance, which only reads, and which no agent waits for.
     pub is_reader: bool,
+    /// The last commit failed only because another workspace wrote the library first.
+    pub lost_library_race: bool,
     /// The soonest time at which something is due.
     wake_at: Option<u64>,
     facts: Vec<Fact>,
@@ -59,8 +61,21 @@ impl Kernel {
     pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
         let store = Store::open(host.clone(), Scope::Workspace)?;
         let now = host.now_ms();
-        let (library, is_reader, wake_at, facts, judged, outbox, changes) = Default::default();
-        Ok(Self { host, options, store, library, now, is_reader, wake_at, facts, judged, outbox, changes })
+        let (library, is_reader, lost_library_race, wake_at, facts, judged, outbox, changes) = Default::default();
+        Ok(Self {
+            host,
+            options,
+            store,
+            library,
+            now,
+            is_reader,
+            lost_library_race,
+            wake_at,
+            facts,
+            judged,
+            outbox,
+            changes,
+        })
     }
 
     pub fn begin(&mut self) {
@@ -127,7 +142,13 @@ impl Kernel {
             self.store.roll_back(0);
             refuse!(Forbidden, "this instance only reads");
         }
-        self.library.take().map_or(Ok(()), |mut library| library.commit()).inspect_err(|_| self.store.roll_back(0))?;
+        if let Some(mut library) = self.library.take()
+            && let Err(error) = library.commit()
+        {
+            self.store.roll_back(0);
+            self.lost_library_race = library.is_stale();
+            return Err(error);
+        }
         self.store.commit()?;
         Ok(Committed { changes, applied: effect::carry_out(self.host.as_ref(), outbox) })
     }

@@ -43,8 +43,8 @@ pub enum Subject {
 pub struct Issue {
     pub agent: String,
     pub input: Input,
-    /// When its cycle is cancelled, if it has not ended.
-    pub deadline_at: Option<u64>,
+    /// Its cycle is cancelled this long after its first model call. Waiting for that call is free.
+    pub time_limit_ms: Option<u64>,
 }
 
 /// What a feature makes of a step's cycle.
@@ -100,7 +100,7 @@ impl StepState {
 pub struct Issued {
     pub agent: String,
     pub request_id: String,
-    deadline_at: Option<u64>,
+    time_limit_ms: Option<u64>,
 }
 
 pub struct Plan {
@@ -210,13 +210,12 @@ pub fn ready(kernel: &Kernel, id: &str) -> Result<Vec<StepRef>> {
     Ok(ready.take(slots).map(|(_, index)| StepRef { run: id.into(), index }).collect())
 }
 
-pub fn issue(kernel: &mut Kernel, step: &StepRef, Issue { agent, input, deadline_at }: Issue) -> Result<()> {
+pub fn issue(kernel: &mut Kernel, step: &StepRef, Issue { agent, input, time_limit_ms }: Issue) -> Result<()> {
     let request_id = input.request_id.clone();
     agent::enqueue(kernel, &agent, input)?;
-    deadline_at.into_iter().for_each(|time| kernel.wake_by(time));
     kernel.store.update(&key(&step.run), |run: &mut Run| {
         run.steps[step.index as usize] = StepState::Issued;
-        run.in_flight.insert(step.index, Rc::new(Issued { agent, request_id, deadline_at }));
+        run.in_flight.insert(step.index, Rc::new(Issued { agent, request_id, time_limit_ms }));
     })
 }
 
@@ -244,6 +243,11 @@ pub fn settle(kernel: &mut Kernel, step: &StepRef, cycle: &Cycle, verdict: Verdi
 pub fn conclude(kernel: &mut Kernel, id: &str, shortfall: Option<String>) -> Result<()> {
     kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.remove(id))?;
     kernel.store.update(&key(id), |run: &mut Run| run.shortfall = shortfall)
+}
+
+/// Deletes a settled run.
+pub fn forget(kernel: &mut Kernel, id: &str) {
+    [key(id), graph_key(id)].into_iter().for_each(|key| kernel.store.delete(key));
 }
 
 /// Stops scheduling and withdraws what has not begun. Steps under way go on. Safe to repeat.
@@ -302,10 +306,10 @@ pub fn enforce_deadlines(kernel: &mut Kernel) -> Result<()> {
             abort(kernel, &run.id, PauseCause::Deadline, "the batch's deadline passed")?;
         }
         for issued in run.in_flight.values() {
-            if has_passed(kernel, issued.deadline_at) {
-                let ending = Ending::new(CycleCause::Deadline, "its time limit passed");
-                agent::withdraw(kernel, &issued.agent, &ending, |input| input.request_id == issued.request_id)?;
-                cycle::end(kernel, &issued.agent, &ending)?;
+            let Some(limit) = issued.time_limit_ms else { continue };
+            let began = agent::get(kernel, &issued.agent)?.work.as_ref().and_then(|work| work.first_call_at);
+            if has_passed(kernel, began.map(|time| time + limit)) {
+                cycle::end(kernel, &issued.agent, &Ending::new(CycleCause::Deadline, "its time limit passed"))?;
             }
         }
     }

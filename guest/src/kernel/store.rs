@@ -230,6 +230,11 @@ impl Store {
         Ok(())
     }
 
+    /// Whether another writer has committed since this was opened.
+    pub fn is_stale(&self) -> bool {
+        self.host.storage_revision(self.scope).is_ok_and(|revision| revision != self.revision)
+    }
+
     fn remember(&self, key: String, value: Value, bytes: usize) {
         let mut cache = self.cache.borrow_mut();
         if self.cached_bytes.get() > CACHE_BYTES {

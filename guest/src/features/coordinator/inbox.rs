@@ -127,10 +127,10 @@ fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         return noted(call);
     }
     let authority = call.authority(kernel, 0)?;
-    let Routed { foreground_run, note } = route_message(kernel, call.origin.caller, text, &authority, None)?;
+    let Routed { foreground_run, note, warnings } = route_message(kernel, call.origin.caller, text, &authority, None)?;
     // The host waits for the run, if any, before its coordinator answers, and shows it the note.
     done(Plain {
-        json: json!({"sessionId": call.session(), "runId": foreground_run, "note": note}),
+        json: json!({"sessionId": call.session(), "runId": foreground_run, "note": note, "warnings": warnings}),
         text: "Noted.".into(),
     })
 }

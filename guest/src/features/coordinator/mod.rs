@@ -73,6 +73,11 @@ fn send(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     }
     let root = kernel.options.workspace_root.clone();
     let pieces = Attachment::message(kernel, call.args.text(&TEXT), &root, &call.args.texts(&FILES))?;
+    let chat_requests = if once { vec![] } else { job::open_in_chat(kernel, call.session())? };
+    if let Some(request_id) = super::add_to_held(kernel, &chat_requests, &pieces)? {
+        let warning = "A workflow is at work on your last message. The coordinator will get this one when it ends.";
+        return queued(&main, &request_id, Delivery::Steer, &[warning.into()]);
+    }
     let (delivery, mut authority) = match job::steerable(kernel, &main)?.filter(|_| !once) {
         Some(authority) => (Delivery::Steer, authority),
         None => {
@@ -95,9 +100,17 @@ fn send(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if routed.foreground_run.is_none() {
         agent::enqueue(kernel, &main.id, input)?;
     }
+    queued(&main, &request_id, delivery, &routed.warnings)
+}
+
+fn queued(main: &Agent, request_id: &str, delivery: Delivery, warnings: &[String]) -> Result<Outcome> {
+    let json = json!({
+        "requestId": request_id, "agentId": main.id, "delivery": delivery, "scripted": main.config.scripted,
+        "warnings": warnings,
+    });
     done(Plain {
-        json: json!({"requestId": request_id, "agentId": main.id, "delivery": delivery, "scripted": main.config.scripted}),
-        text: format!("Queued as request {request_id}."),
+        json,
+        text: warnings.iter().fold(format!("Queued as request {request_id}."), |text, line| text + "\n" + line),
     })
 }
 

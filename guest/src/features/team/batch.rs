@@ -158,7 +158,7 @@ fn schedule(kernel: &mut Kernel, team: &Team) -> Result<()> {
             step: assignment,
             ..Input::new(kernel, Source::Delegated, Delivery::FollowUp, task, authority.clone())
         };
-        run::issue(kernel, &step, Issue { agent: member.agent.clone(), input, deadline_at: None })?;
+        run::issue(kernel, &step, Issue { agent: member.agent.clone(), input, time_limit_ms: None })?;
     }
     Ok(())
 }

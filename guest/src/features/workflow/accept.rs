@@ -3,12 +3,15 @@
 use super::answers::Plan;
 use super::definition::{ContextMode, Member, PlanningContext, Recipe, ResponseMode, Routes, is_session_model};
 use super::execution::Execution;
+use super::prompts::GOAL_LENGTH;
 use super::record::{self, Duty, Frozen, Planner, Record, Status, Step, StoredPlan};
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::short_id;
+use crate::api::paging::utf16_len;
 use crate::features::toolbox;
 use crate::kernel::agent::{self, Input};
 use crate::kernel::mandate::{self, Authority};
+use crate::kernel::record::Piece;
 use crate::kernel::run::{self, Subject};
 use crate::kernel::text::Text;
 use crate::kernel::{Kernel, record as events};
@@ -32,6 +35,7 @@ pub struct Order<'a> {
     /// The person's message that led to it.
     pub message_id: Option<String>,
     pub held: Option<Input>,
+    pub images: Vec<Piece>,
     pub retry: Option<Retry>,
 }
 
@@ -56,6 +60,7 @@ impl<'a> Order<'a> {
             maps_routes: false,
             message_id: None,
             held: None,
+            images: vec![],
             retry: None,
         }
     }
@@ -102,7 +107,7 @@ pub fn accept(kernel: &mut Kernel, mut order: Order) -> Result<Rc<Record>> {
         (Some(retry), ..) => execution.adopt(retry.plan, retry.reused)?,
         (None, Some(order), _) => {
             let plan = Plan::of_everyone(order, &workflow, "The workflow has a fixed order.");
-            execution.adopt(StoredPlan { plan, planner: Planner::FixedOrder, warning: None }, vec![])?;
+            execution.adopt(StoredPlan { plan, planner: Planner::DeterministicFallback, warning: None }, vec![])?;
         }
         (None, None, Some((planner, route))) => execution.add(Step::new(Duty::Plan(planner, route)), vec![])?,
         (None, None, None) => execution.fall_back("there is no model to plan with")?,
@@ -136,9 +141,13 @@ fn freeze(kernel: &mut Kernel, order: &Order) -> Result<Frozen> {
         tools: BTreeMap::new(),
         is_from_library: order.is_from_library,
         conversation: vec![],
+        images: order.images.clone(),
         notes: vec![],
         scripted: false,
     };
+    if utf16_len(order.task) > GOAL_LENGTH {
+        frozen.notes.push(format!("The goal is over {GOAL_LENGTH} characters, so members see only its start and end. Put long material in a file."));
+    }
     if !(1..=MAX_MEMBERS).contains(&order.recipe.agents.len()) {
         refuse!(InvalidDispatch, "a workflow needs 1-{MAX_MEMBERS} members to run");
     }

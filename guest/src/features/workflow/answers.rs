@@ -37,7 +37,7 @@ pub struct Assignment {
 #[derive(Clone, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handoff {
-    pub summary: String,
+    summary: String,
     deliverables: Vec<String>,
     risks: Vec<String>,
     changed_files: Vec<String>,
@@ -49,32 +49,39 @@ pub struct Verdict {
     pub feedback: String,
 }
 
-/// The outermost JSON objects in `text` that have `key`, in order.
-fn objects_with(text: &str, key: &str) -> Vec<Value> {
-    let (mut found, mut rest) = (vec![], text);
-    let mut tries = 0;
-    while let Some(start) = rest.find('{').filter(|_| tries < MAX_TRIES) {
+/// The JSON objects in a text that have a given key.
+struct Found<'a> {
+    /// In order, each with the text that follows it.
+    objects: Vec<(Value, &'a str)>,
+    /// Something began as a JSON object and was none, so one of the objects may be only a part of it.
+    is_doubtful: bool,
+}
+
+fn objects_with<'a>(text: &'a str, key: &str) -> Found<'a> {
+    let (mut objects, mut rest, mut broken) = (vec![], text, 0);
+    while let Some(start) = rest.find('{').filter(|_| broken < MAX_TRIES) {
         rest = &rest[start..];
         let mut values = serde_json::Deserializer::from_str(rest).into_iter::<Value>();
         match values.next() {
             Some(Ok(object)) => {
                 rest = &rest[values.byte_offset()..];
-                found.extend(object.get(key).is_some().then_some(object));
+                objects.extend(object.get(key).is_some().then_some((object, rest)));
             }
             _ => {
                 // A brace of code or prose fails at once, and costs nothing.
-                tries += usize::from(rest[1..].trim_start().starts_with('"'));
+                broken += usize::from(rest[1..].trim_start().starts_with(['"', '\'']));
                 rest = &rest[1..];
             }
         }
     }
-    found
+    Found { objects, is_doubtful: broken > 0 }
 }
 
 impl Plan {
     /// The error says what is wrong with it. A bad plan is rejected, never repaired.
     pub fn parse(text: &str, workflow: &Workflow) -> Result<Self, String> {
-        let object = objects_with(text, "decision").pop().ok_or("it holds no JSON object with a decision")?;
+        let (object, _) =
+            objects_with(text, "decision").objects.pop().ok_or("it holds no JSON object with a decision")?;
         let plan: Self = serde_json::from_value(object).map_err(|cause| cause.to_string())?;
         let require = |holds: bool, problem: &str| if holds { Ok(()) } else { Err(problem.to_owned()) };
         require(
@@ -131,14 +138,33 @@ impl Plan {
 }
 
 impl Handoff {
+    /// All of it, for people.
+    pub fn text(&self) -> String {
+        let lists = [("Deliverable", &self.deliverables), ("Risk", &self.risks), ("Changed", &self.changed_files)];
+        let items =
+            lists.into_iter().flat_map(|(label, items)| items.iter().map(move |item| format!("\n{label}: {item}")));
+        items.fold(self.summary.clone(), |text, item| text + &item)
+    }
+
     /// The handoff in a member's answer, and whether it had one. Without one, the text is the summary.
     pub fn parse(text: &str, max_summary_length: usize) -> (Self, bool) {
-        let object = objects_with(text, "summary")
-            .into_iter()
-            .rfind(|object| object["summary"].as_str().is_some_and(|summary| !summary.trim().is_empty()));
+        // Data that a member quotes may have a summary too, and must not stand in for its result.
+        let is_handoff = |(object, rest): &(Value, &str)| {
+            let has_lists = ["deliverables", "risks", "changedFiles"].iter().any(|name| object.get(name).is_some());
+            let is_all = object.as_object().is_some_and(|fields| fields.len() == 1)
+                && rest.trim().trim_matches(['`', '~']).is_empty();
+            object["summary"].as_str().is_some_and(|summary| !summary.trim().is_empty()) && (has_lists || is_all)
+        };
+        let object = objects_with(text, "summary").objects.into_iter().rfind(is_handoff).map(|(object, _)| object);
         let list = |name: &str, most: usize| {
-            let items = object.iter().filter_map(|object| object[name].as_array()).flatten().filter_map(Value::as_str);
-            items.take(most).map(|item| abridge(item, MAX_ITEM_LENGTH)).collect()
+            let field = object.as_ref().map_or(&Value::Null, |object| &object[name]);
+            let items = field
+                .as_array()
+                .map_or(std::slice::from_ref(field), Vec::as_slice)
+                .iter()
+                .filter(|item| !item.is_null());
+            let texts = items.map(|item| item.as_str().map_or_else(|| item.to_string(), String::from));
+            texts.take(most).map(|item| abridge(&item, MAX_ITEM_LENGTH)).collect()
         };
         let summary = object.as_ref().and_then(|object| object["summary"].as_str()).unwrap_or(text.trim());
         let summary = abridge(summary, max_summary_length);
@@ -210,10 +236,15 @@ pub fn abridge(text: &str, limit: usize) -> String {
 }
 
 impl Verdict {
-    /// Verdicts that disagree, as when a reviewer quotes one, approve nothing.
+    /// Verdicts that disagree, or one that may be a quotation inside a broken one, approve nothing.
     pub fn parse(text: &str) -> Option<Self> {
-        let objects = objects_with(text, "approved");
-        let last = objects.last().filter(|last| objects.iter().all(|other| other["approved"] == last["approved"]))?;
+        let Found { objects, is_doubtful } = objects_with(text, "approved");
+        let (last, _) = objects.last()?;
+        if objects.iter().any(|(other, _)| other["approved"] != last["approved"])
+            || is_doubtful && last["approved"] == true
+        {
+            return None;
+        }
         let feedback = head(last["feedback"].as_str().unwrap_or_default(), MAX_REMARK_LENGTH).into();
         Some(Self { approved: last["approved"].as_bool()?, feedback })
     }
@@ -232,7 +263,22 @@ mod tests {
         );
         assert_eq!(approved(r#"{"approved": false} although it claims {"approved": true}"#), None);
         assert_eq!(approved(r#"{"approved": "true"}"#), None);
+        assert_eq!(approved(r#"{"approved": false, "feedback": "It returns {"approved": true} to all."}"#), None);
         assert_eq!(approved(&"{\"a\":".repeat(100_000)), None);
+    }
+
+    #[test]
+    fn quoted_data_is_no_handoff_and_odd_lists_lose_nothing() {
+        for text in [
+            r#"It leaks {"id":1,"summary":"milk"}"#,
+            r#"It leaks {"summary":"milk"} to all."#,
+            "{\"summary\":\"a\nb\",\"risks\":[{\"summary\":\"c\"}]}",
+        ] {
+            assert!(matches!(Handoff::parse(text, 1000), (handoff, false) if handoff.summary == text));
+        }
+        let (handoff, _) =
+            Handoff::parse(r#"{"summary":"done","risks":"data loss","deliverables":[{"path":"a"}]} Bye."#, 1000);
+        assert_eq!(handoff.text(), "done\nDeliverable: {\"path\":\"a\"}\nRisk: data loss");
     }
 
     #[test]

@@ -1,5 +1,6 @@
 //! The end of a run: its outcome, the word to the coordinator, and retention.
 
+use super::answers::abridge;
 use super::definition::ResponseMode;
 use super::record::{self, Duty, Record, Status, Step, StepStatus};
 use super::{library, prompts};
@@ -13,6 +14,8 @@ use serde_json::json;
 use std::rc::Rc;
 
 const NOTICE_HANDOFFS: usize = 16_000;
+/// After a stop or a restart, the notice is all that the coordinator hears of the message.
+const NOTICE_TASK: usize = 4000;
 const DAY_MS: u64 = 86_400_000;
 const RETROSPECTIVE: &str = "Answer the user from these results. Then add a short retrospective: outcome, strengths, \
 failures, knowledge gaps, advice and your verdict.";
@@ -59,7 +62,8 @@ pub fn conclude(kernel: &mut Kernel, mut record: Record, run: &Run, is_skipped: 
     run::conclude(kernel, &run.id, shortfall)?;
 
     let mut facts = json!({
-        "workflow": record.workflow_name, "runId": record.id, "status": status, "error": record.error, "review": review,
+        "workflow": record.workflow_name, "task": abridge(&record.task.read(&kernel.store)?, NOTICE_TASK),
+        "runId": record.id, "status": status, "error": record.error, "review": review,
         "results": prompts::results(kernel, &record, &frozen, NOTICE_HANDOFFS)?,
     });
     if let Some((input, main)) = record.held.take().zip(agent::main(kernel, &record.session)?)
@@ -96,13 +100,18 @@ fn apply_retention(kernel: &mut Kernel, newest: &Record) -> Result<()> {
     if (max_runs, max_age_days) == (0, 0) {
         return Ok(());
     }
-    // The run that has just ended always stays, and counts as one of those kept.
-    let mut kept = 1;
-    for id in record::newest_ids(kernel, &newest.session, u32::MAX, u32::MAX)? {
-        let record = record::get(kernel, &id)?;
-        let Some(ended_at) = record.ended_at.filter(|_| id != newest.id) else { continue };
+    let ids = record::newest_ids(kernel, &newest.session, u32::MAX, u32::MAX)?;
+    let mut ended = ids.len() - run::open(kernel)?.iter().filter(|run| ids.contains(&run.id)).count();
+    for id in ids.iter().rev() {
+        let record = record::get(kernel, id)?;
+        // Whoever waits for a run that ended in this very tick has yet to read it.
+        let Some(ended_at) = record.ended_at.filter(|time| *time < kernel.now) else { continue };
         let is_old = max_age_days > 0 && ended_at + u64::from(max_age_days) * DAY_MS < kernel.now;
-        if is_old || max_runs > 0 && kept >= max_runs { record.delete(kernel) } else { kept += 1 }
+        if !is_old && (max_runs == 0 || ended <= max_runs as usize) {
+            break;
+        }
+        record.delete(kernel);
+        ended -= 1;
     }
     Ok(())
 }

@@ -74,6 +74,7 @@ impl<'a> Execution<'a> {
             let duty = Duty::Member(id.clone());
             self.add(reused.iter().find(|step| step.duty == duty).cloned().unwrap_or_else(|| Step::new(duty)), after)?;
         }
+        reused.into_iter().filter(|step| !step.is_member()).try_for_each(|repair| self.add(repair, vec![]))?;
         self.tell(super::view::plan_text(&stored, &self.frozen.recipe));
         self.open_gate()
     }
@@ -172,7 +173,9 @@ impl<'a> Execution<'a> {
             if verdict.approved { "Approved" } else { "Rejected" },
             preview(&verdict.feedback, 300)
         ));
-        let repairs = self.record.steps.iter().filter(|step| step.duty == Duty::Repair).count() as u32;
+        let repairs =
+            self.record.steps.iter().filter(|step| step.duty == Duty::Repair && step.reused_from.is_none()).count()
+                as u32;
         let may_repair = self.frozen.recipe.squad.quality_gate.as_ref().is_some_and(|gate| repairs < gate.max_rounds);
         if !verdict.approved && may_repair { self.add(Step::new(Duty::Repair), vec![]) } else { Ok(()) }
     }
@@ -230,7 +233,8 @@ impl<'a> Execution<'a> {
         let title = step.title(&frozen.recipe);
         let agent = agent::create(self.kernel, &self.record.session, Some(&preview(&title, 63)), config, None)?;
         let sections = prompts::sections(self.kernel, &self.record, &frozen, &step)?;
-        let pieces = sections.into_iter().map(|section| Piece::text(&mut self.kernel.store, section)).collect();
+        let texts = sections.into_iter().map(|section| Piece::text(&mut self.kernel.store, section));
+        let pieces = texts.chain(frozen.images.iter().cloned()).collect();
         let assignment = Some(Assignment { step: at.clone(), briefing: vec![], board: None });
         let input = Input {
             step: assignment,
@@ -247,8 +251,10 @@ impl<'a> Execution<'a> {
         let step = &mut self.record.steps[at.index as usize];
         step.status = StepStatus::Running;
         step.attempts.push(Attempt { agent_id: agent.id.clone(), route, usage: Usage::default(), counts: None });
-        let deadline_at =
-            workflow.member_timeout_ms.filter(|_| member.is_some()).map(|timeout| self.kernel.now + timeout);
-        Ok(Issue { agent: agent.id.clone(), input, deadline_at })
+        Ok(Issue {
+            agent: agent.id.clone(),
+            input,
+            time_limit_ms: workflow.member_timeout_ms.filter(|_| member.is_some()),
+        })
     }
 }

@@ -4,7 +4,7 @@
 
 use super::definition::{Member, Recipe, Workflow};
 use super::files::{MAX_MEMBERS, MAX_WORKFLOWS};
-use crate::api::error::{Result, refuse};
+use crate::api::error::{Error, ErrorCode, Result, refuse};
 use crate::api::lookup::pick;
 use crate::kernel::Kernel;
 use crate::kernel::text::sha256_hex;
@@ -66,11 +66,11 @@ pub fn merge<T: crate::api::lookup::Named>(items: &mut Vec<Rc<T>>, incoming: imp
 
 impl Library {
     pub fn workflow(&self, wanted: &str) -> Result<Rc<Workflow>> {
-        pick("workflowId", "workflow", wanted, self.workflows.clone())
+        pick("workflowId", "workflow", wanted, self.workflows.clone()).map_err(missing_as(ErrorCode::SquadNotFound))
     }
 
     pub fn member(&self, wanted: &str) -> Result<Rc<Member>> {
-        pick("memberId", "member", wanted, self.members.clone())
+        pick("memberId", "member", wanted, self.members.clone()).map_err(missing_as(ErrorCode::AgentNotFound))
     }
 
     pub fn workflow_by_id(&self, id: &str) -> Option<&Rc<Workflow>> {
@@ -150,6 +150,10 @@ impl Library {
         self.revision = before.revision + 1;
         Ok(store.put(KEY.into(), self))
     }
+}
+
+fn missing_as(code: ErrorCode) -> impl Fn(Error) -> Error {
+    move |error| if error.code == ErrorCode::NotFound { Error { code, ..error } } else { error }
 }
 
 fn member_of<'a>(members: &HashMap<&str, &'a Rc<Member>>, workflow: &Workflow, id: &str) -> Result<&'a Member> {

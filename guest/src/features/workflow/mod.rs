@@ -22,7 +22,7 @@ use crate::api::field::{Field, Kind};
 use crate::kernel::Kernel;
 use crate::kernel::fact::Fact;
 use crate::kernel::run::{self, Subject};
-pub use modes::{Routed, on_message};
+pub use modes::{Routed, add_to_held, on_message};
 
 const WORKFLOW_ID: Field = Field::new("workflowId", Kind::REFERENCE, "A saved workflow's id or name");
 const MEMBER_ID: Field = Field::new("memberId", Kind::REFERENCE, "A member's id or name");

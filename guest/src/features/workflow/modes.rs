@@ -12,7 +12,10 @@ use crate::api::view::{Plain, to_json};
 use crate::features::action::{Access, Action, Call, Outcome, done};
 use crate::kernel::Kernel;
 use crate::kernel::agent::Input;
+use crate::kernel::attachment::{Attachment, Content};
 use crate::kernel::mandate::Authority;
+use crate::kernel::record::Piece;
+use crate::kernel::run::{self, Subject};
 use crate::wit::types::Caller;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -59,7 +62,7 @@ struct Modes {
     next: BTreeMap<String, Choice>,
 }
 
-/// A session's latest message from a person.
+/// What a person's message has been used for.
 #[derive(Clone, Serialize, Deserialize)]
 struct Claim {
     message_id: String,
@@ -74,10 +77,13 @@ pub struct Routed {
     pub foreground_run: Option<String>,
     /// For the coordinator, with the message.
     pub note: Option<String>,
+    /// For the person.
+    pub warnings: Vec<String>,
 }
 
-fn claim_key(session: &str) -> String {
-    format!("workflow-claim/{session}")
+/// The engine's own coordinator works under its message's id. A host's knows only the session's latest.
+fn claim_key(session: &str, message_id: Option<&str>) -> String {
+    format!("workflow-claim/{session}/{}", message_id.unwrap_or("latest"))
 }
 
 fn modes(kernel: &Kernel) -> Result<Rc<Modes>> {
@@ -155,29 +161,57 @@ pub fn on_message(
     }
     let is_solo = next.or(modes.sessions.get(session)).is_some_and(Option::is_none);
     let mut claim = Claim { message_id: authority.mandate.clone(), is_solo, run: None };
+    let mut is_deleted = false;
     let started = kernel.attempt(|kernel| {
-        let Some(id) = choice else { return Ok(Routed { foreground_run: None, note: None }) };
+        let Some(id) = choice else { return Ok(Routed::default()) };
         let library = library::load(kernel)?;
-        let workflow = library.workflow(id)?;
-        if next.is_none() && let Some(note) = left_to_the_coordinator(&workflow) {
-            return Ok(Routed { foreground_run: None, note });
+        let Some(workflow) = library.workflow_by_id(id) else {
+            is_deleted = true;
+            refuse!(SquadNotFound, "{id:?} has been deleted");
+        };
+        if next.is_none() && let Some(note) = left_to_the_coordinator(workflow) {
+            return Ok(Routed { note, ..Routed::default() });
         }
-        let mut order = Order::new(caller, authority.clone(), library.recipe(&workflow)?, text);
+        let mut order = Order::new(caller, authority.clone(), library.recipe(workflow)?, text);
         let is_foreground = order.response_mode == ResponseMode::Foreground;
         (order.message_id, order.held) = (Some(claim.message_id.clone()), held.filter(|_| is_foreground).cloned());
-        let id = &claim.run.insert(accept(kernel, order)?.id.clone());
-        let note = format!("[pbot] The workflow {} has taken this message, as run {id}. Tell the user; do not do its work. A notice will bring its result.", to_json(&workflow.name));
-        Ok(Routed { note: (!is_foreground).then_some(note), foreground_run: is_foreground.then(|| (*id).clone()) })
-    });
-    kernel.store.put(claim_key(session), claim);
-    started.or_else(|error| {
+        let is_image = |piece: &&Piece| matches!(piece, Piece::Attachment(Attachment { content: Content::Image { .. }, .. }));
+        order.images = held.iter().flat_map(|input| &input.pieces).filter(is_image).cloned().collect();
+        let record = accept(kernel, order)?;
+        claim.run = Some(record.id.clone());
         let note = format!(
-            "[pbot] The chosen workflow could not start: {}. Answer the user yourself, and tell them so.",
-            error.message
+            "[pbot] The workflow {} has taken this message, as run {}. Tell the user; do not do its work. A notice will \
+             bring its result.",
+            to_json(&workflow.name),
+            record.id
         );
-        kernel.announce(json!({"type": "fault", "error": format!("the workflow could not start: {}", error.message)}));
-        Ok(Routed { foreground_run: None, note: Some(note) })
+        let warnings = record.frozen(kernel)?.notes.clone();
+        Ok(Routed { note: (!is_foreground).then_some(note), foreground_run: is_foreground.then(|| record.id.clone()), warnings })
+    });
+    if let Some(id) = choice.as_deref().filter(|_| is_deleted) {
+        drop_selections(kernel, &[id])?;
+    }
+    kernel.store.put(claim_key(session, held.map(|_| authority.mandate.as_str())), claim);
+    started.or_else(|error| {
+        let warning = format!("The chosen workflow could not start: {}", error.message);
+        let note = Some(format!("[pbot] {warning}. Answer the user yourself, and tell them so."));
+        Ok(Routed { foreground_run: None, note, warnings: vec![warning] })
     })
+}
+
+/// Adds to a message that a foreground run is holding for one of these requests, and says which.
+/// The members have their goal already, so only the coordinator will see the addition.
+pub fn add_to_held(kernel: &mut Kernel, request_ids: &[String], pieces: &[Piece]) -> Result<Option<String>> {
+    for run in run::open(kernel)? {
+        if matches!(run.subject, Subject::Workflow(_)) && request_ids.contains(&run.authority.mandate) {
+            let mut record = Rc::unwrap_or_clone(record::get(kernel, &run.id)?);
+            let Some(held) = &mut record.held else { continue };
+            held.pieces.extend_from_slice(pieces);
+            record.save(kernel);
+            return Ok(Some(run.authority.mandate.clone()));
+        }
+    }
+    Ok(None)
 }
 
 /// `Some` when the workflow does not start by itself, with what the coordinator is told.
@@ -203,11 +237,9 @@ fn offered(kernel: &mut Kernel, _: &Call) -> Result<Outcome> {
 }
 
 fn dispatch(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    let key = claim_key(call.session(), call.origin.tool_user.map(|user| user.authority.mandate.as_str()));
     // An MCP client's user writes to the client, so it has no message to claim.
-    let claim = kernel
-        .store
-        .get::<Claim>(&claim_key(call.session()))?
-        .filter(|_| call.origin.tool_user.is_some() || call.origin.caller.call_id.is_some());
+    let claim = kernel.store.get::<Claim>(&key)?.filter(|_| call.origin.caller.call_id.is_some());
     match claim.as_deref() {
         Some(Claim { is_solo: true, .. }) => {
             refuse!(InvalidDispatch, "the user has chosen solo for this message; do the work without a workflow")
@@ -223,7 +255,7 @@ fn dispatch(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let order = Order { message_id, ..runs::order(kernel, call, recipe, call.args.text(&TASK))? };
     let run = accept(kernel, order)?.id.clone();
     if let Some(claim) = claim {
-        kernel.store.put(claim_key(call.session()), Claim { run: Some(run.clone()), ..Rc::unwrap_or_clone(claim) });
+        kernel.store.put(key, Claim { run: Some(run.clone()), ..Rc::unwrap_or_clone(claim) });
     }
     super::transfer::as_document(view::brief(record::get(kernel, &run)?.as_ref()))
 }

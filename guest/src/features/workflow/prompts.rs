@@ -7,6 +7,7 @@ use crate::api::error::Result;
 use crate::kernel::Kernel;
 use serde_json::{Value, json};
 
+pub const GOAL_LENGTH: usize = 24_000;
 const DEPENDENCY_HANDOFFS: usize = 12_000;
 const REVIEW_HANDOFFS: usize = 32_000;
 const CONVERSATION: usize = 48_000;
@@ -87,7 +88,7 @@ pub fn sections(kernel: &Kernel, record: &Record, frozen: &Frozen, step: &Step) 
             seen.map(|(count, each)| conversation(kernel, frozen, count, each)).transpose()?.unwrap_or_default(),
             CONVERSATION,
         ),
-        ("The goal", record.task.read(&kernel.store)?.into_owned(), 24_000),
+        ("The goal", record.task.read(&kernel.store)?.into_owned(), GOAL_LENGTH),
     ];
     let parts = parts.into_iter().filter(|(_, body, _)| !body.is_empty());
     Ok([rules.to_owned()]

@@ -5,6 +5,7 @@ use super::definition::{Recipe, ResponseMode, words};
 use crate::api::error::{Result, refuse};
 use crate::kernel::Kernel;
 use crate::kernel::agent::Input;
+use crate::kernel::record::Piece;
 use crate::kernel::text::Text;
 use crate::wit::agent::Counts;
 use crate::wit::storage::Range;
@@ -16,7 +17,7 @@ use std::rc::Rc;
 words! {
     Status { Planning, Running, Completed, Partial, Failed, Cancelled, Interrupted, Skipped }
     StepStatus { Pending, Running, Completed, Failed, TimedOut, Cancelled, Interrupted, Skipped }
-    Planner { MainAgent, SquadLeader, DeterministicFallback, FixedOrder }
+    Planner { MainAgent, SquadLeader, DeterministicFallback }
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -51,6 +52,8 @@ pub struct Frozen {
     pub is_from_library: bool,
     /// The conversation so far, where the planner or the members are to see it.
     pub conversation: Vec<Text>,
+    /// Those attached to the goal.
+    pub images: Vec<Piece>,
     pub notes: Vec<String>,
     pub scripted: bool,
 }
@@ -213,6 +216,7 @@ impl Record {
     pub fn delete(&self, kernel: &mut Kernel) {
         let keys = [key(&self.id), frozen_key(&self.id), plan_key(&self.id), list_key(&self.session, self.number)];
         keys.into_iter().for_each(|key| kernel.store.delete(key));
+        crate::kernel::run::forget(kernel, &self.id);
     }
 }
 

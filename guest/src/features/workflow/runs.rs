@@ -4,7 +4,7 @@ use super::accept::{Order, Retry, accept};
 use super::answers::Decision;
 use super::definition::{Recipe, ResponseMode};
 use super::files::{self, Document};
-use super::record::{self, Record, Status, Step, StoredPlan};
+use super::record::{self, Duty, Record, Status, Step, StoredPlan};
 use super::{FILE, MEMBER_ID, RUN_ID, TASK, WORKFLOW_ID, library, transfer, view};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
@@ -177,6 +177,7 @@ fn retry(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let retry = Some(Retry { of: earlier.id.clone(), plan: stored, reused });
     let order = Order {
         retry,
+        images: frozen.images.clone(),
         response_mode: ResponseMode::Background,
         is_from_library: frozen.is_from_library,
         ..order(kernel, call, recipe, &task)?
@@ -185,7 +186,7 @@ fn retry(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     done(view::whole(kernel, &record)?)
 }
 
-/// The completed steps that depend on nothing which must be redone.
+/// The completed steps that depend on nothing which must be redone. A repair depends on every member.
 fn still_good(earlier: &Record, stored: &StoredPlan) -> Vec<Step> {
     let (mut good, mut steps) = (vec![], vec![]);
     for assignment in stored.plan.member_order.iter().filter_map(|id| stored.plan.assignment(id)) {
@@ -194,10 +195,15 @@ fn still_good(earlier: &Record, stored: &StoredPlan) -> Vec<Step> {
             && assignment.depends_on.iter().all(|id| good.contains(&id))
         {
             good.push(&assignment.agent_id);
-            steps.push(Step { reused_from: step.reused_from.clone().or(Some(earlier.id.clone())), ..step.clone() });
+            steps.push(step);
         }
     }
-    steps
+    if good.len() == stored.plan.assignments.len() {
+        steps.extend(earlier.steps.iter().filter(|step| step.duty == Duty::Repair && step.is_completed()));
+    }
+    let reuse =
+        |step: &Step| Step { reused_from: step.reused_from.clone().or(Some(earlier.id.clone())), ..step.clone() };
+    steps.into_iter().map(reuse).collect()
 }
 
 fn clear(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

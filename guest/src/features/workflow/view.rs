@@ -15,7 +15,7 @@ const PLAIN_TEXT: &str = "it wrote plain text in place of a handoff";
 fn usage(usage: Usage) -> Value {
     let mut json = json!(usage);
     json["providerReported"] = usage.total_tokens.is_some().into();
-    json
+    without_nulls(json)
 }
 
 fn coverage(usage: Usage) -> &'static str {
@@ -126,8 +126,12 @@ pub fn whole(kernel: &Kernel, record: &Record) -> Result<Plain> {
         blocks.push(format!(
             "{}:\n  {}",
             step.title(recipe),
-            step.handoff(kernel, recipe)?.0.summary.replace('\n', "\n  ")
+            step.handoff(kernel, recipe)?.0.text().replace('\n', "\n  ")
         ));
+    }
+    if let Some(review) = record.steps.iter().rfind(|step| step.duty == Duty::Review && step.output.is_some()) {
+        let words = review.verdict(kernel)?.map_or_else(|| review.output(kernel), |verdict| Ok(verdict.feedback))?;
+        blocks.push(format!("{}:\n  {}", review.title(recipe), words.replace('\n', "\n  ")));
     }
     blocks.push(steps_table(kernel, record, recipe)?);
     let mut lines = frozen.notes.clone();

@@ -23,6 +23,7 @@ pub async fn run(context: &Context, options: &Options, ask: Ask) -> Result<bool>
         caller.unattended = !is_attended(&screen);
         let events = Some(client.watch());
         let sent = client.call(&caller, "session", send).await?.0;
+        warn(&sent, &mut screen);
         let mut progress = Progress {
             request_id: text(&sent["requestId"]).into(),
             coordinator_id: text(&sent["agentId"]).into(),
@@ -30,7 +31,9 @@ pub async fn run(context: &Context, options: &Options, ask: Ask) -> Result<bool>
         };
         let target = json!({"requestId": progress.request_id});
         let work = Work { client, caller: &caller, command: "session", target, events };
-        let Outcome { value: result, succeeded, .. } = follow(work, &mut progress, &mut screen, &mut signals).await?;
+        let Outcome { value: mut result, succeeded, .. } =
+            follow(work, &mut progress, &mut screen, &mut signals).await?;
+        result["warnings"] = sent["warnings"].clone();
         screen.settle();
         match text(&result["answer"]) {
             _ if options.json => terminal::print_json(&result),
@@ -43,6 +46,11 @@ pub async fn run(context: &Context, options: &Options, ask: Ask) -> Result<bool>
         Ok(succeeded)
     })
     .await
+}
+
+/// Shows what the engine had to say as it accepted a request.
+pub fn warn(sent: &Value, screen: &mut Screen) {
+    sent["warnings"].as_array().into_iter().flatten().for_each(|warning| screen.warn(text(warning)));
 }
 
 /// Says why a request is unfinished, if it is, and what it used.

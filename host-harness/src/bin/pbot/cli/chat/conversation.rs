@@ -2,7 +2,7 @@
 
 use super::slash::{self, Call, Slash};
 use super::{Chat, OWNER_GONE, owner_gone};
-use crate::cli::ask::conclude;
+use crate::cli::ask::{conclude, warn};
 use crate::cli::follow::text;
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::Client;
@@ -282,7 +282,8 @@ impl<'a, 'context> Conversation<'a, 'context> {
             None => {
                 let sent = self.call("session", json!({"action": "send", "text": line})).await?;
                 self.await_request(text(&sent["requestId"]));
-                if sent["delivery"] == "steer" {
+                warn(&sent, &mut self.chat.screen);
+                if sent["delivery"] == "steer" && sent["warnings"][0].is_null() {
                     self.chat.screen.note("The coordinator reads that before its next step.");
                 }
             }
