@@ -122,10 +122,7 @@ fn saved(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     set_alarm(kernel, call.session(), Some(Alarm::Set))?;
-    let text = call.args.text(&TEXT);
-    if text.trim().is_empty() {
-        return noted(call);
-    }
+    let Some(text) = call.args.maybe_text(&TEXT) else { return noted(call) };
     let authority = call.authority(kernel, 0)?;
     let Routed { foreground_run, note, warnings } = route_message(kernel, call.origin.caller, text, &authority, None)?;
     // The host waits for the run, if any, before its coordinator answers, and shows it the note.

@@ -154,7 +154,9 @@ pub fn on_message(
     held: Option<&Input>,
 ) -> Result<Routed> {
     let (session, modes) = (&caller.session, modes(kernel)?);
-    let next = modes.next.get(session);
+    // A message with no words has no goal for a workflow, so it leaves the choice for the next.
+    let has_words = !text.trim().is_empty();
+    let next = modes.next.get(session).filter(|_| has_words);
     let choice = next.or(modes.sessions.get(session)).unwrap_or(&modes.project);
     if next.is_some() {
         kernel.store.upsert(KEY, |modes: &mut Modes| modes.next.remove(session))?;
@@ -163,7 +165,7 @@ pub fn on_message(
     let mut claim = Claim { message_id: authority.mandate.clone(), is_solo, run: None };
     let mut is_deleted = false;
     let started = kernel.attempt(|kernel| {
-        let Some(id) = choice else { return Ok(Routed::default()) };
+        let Some(id) = choice.as_ref().filter(|_| has_words) else { return Ok(Routed::default()) };
         let library = library::load(kernel)?;
         let Some(workflow) = library.workflow_by_id(id) else {
             is_deleted = true;
