@@ -50,7 +50,10 @@ test("disabling the plugin releases its specialists, and enabling it resumes not
   await request.abandoned();
   assert.equal((await dsh.scratch.pbot("status")).host, "pbot");
   dsh.patch();
-  await until("the plugin is back", async () => (await dsh.command("status")).succeeded);
+  await until("the plugin is back", async () => {
+    dsh.touchPatch();
+    return (await dsh.command("status")).succeeded;
+  });
   assert.partialDeepStrictEqual(await ok("agent status Busy"), { state: "stopped", cycle: { state: "cancelled" } });
   assert.deepEqual(model.waiting, []);
 });

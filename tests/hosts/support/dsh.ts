@@ -4,6 +4,7 @@ import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
+import { utimesSync } from "node:fs";
 import { join } from "node:path";
 import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
 import { FakePython } from "./python.ts";
@@ -24,6 +25,7 @@ export class Dsh implements Harness {
   readonly python = new FakePython(this.scratch);
   readonly pathField = "file_path";
   readonly #folder = join(this.scratch.home, "dsh");
+  readonly #patch = join(this.#folder, "cordis.patch.yml");
   readonly options = {
     cwd: this.scratch.root,
     env: {
@@ -51,10 +53,12 @@ export class Dsh implements Harness {
 
   /** Writes the user's own patch, which a running dsh follows. */
   patch(...rows: object[]): void {
-    this.scratch.write(join(this.#folder, "cordis.patch.yml"), [
-      ...DISABLED.map((id) => ({ id, disabled: true })),
-      ...rows,
-    ]);
+    this.scratch.write(this.#patch, [...DISABLED.map((id) => ({ id, disabled: true })), ...rows]);
+  }
+
+  /** dsh's watcher drops a change that comes within 50 ms of the one before. */
+  touchPatch(): void {
+    utimesSync(this.#patch, new Date(), new Date());
   }
 
   async install(baseUrl: string): Promise<void> {
