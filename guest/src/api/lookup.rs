@@ -11,7 +11,9 @@ pub trait Named {
     fn id(&self) -> &str;
     fn name(&self) -> &str;
     /// Live or open. Of several with one name, the current one is meant.
-    fn is_current(&self) -> bool;
+    fn is_current(&self) -> bool {
+        true
+    }
 }
 
 /// `what` names the field and its kind in errors, as in "agentId: no specialist".

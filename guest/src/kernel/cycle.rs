@@ -130,6 +130,13 @@ impl Counts {
     }
 }
 
+impl Work {
+    /// The board that it may see and post to, until private input joins it.
+    pub fn public_board(&self) -> Option<&String> {
+        self.board.as_ref().filter(|_| self.cycle.is_unmixed())
+    }
+}
+
 impl Phase {
     pub const READY: Self = Self::Ready { not_before: 0, retry: None };
 }

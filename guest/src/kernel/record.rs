@@ -123,6 +123,12 @@ pub fn append(kernel: &mut Kernel, agent_id: &str, event: Event) -> Result<u32> 
     log(agent_id).append(&mut kernel.store, Record { time: kernel.now, event })
 }
 
+/// Tells the agent something in the engine's own name.
+pub fn append_notice(kernel: &mut Kernel, agent_id: &str, text: impl Into<String>) -> Result<()> {
+    let pieces = vec![Piece::text(&mut kernel.store, text)];
+    append(kernel, agent_id, Event::Input { source: Source::Notice, request: None, pieces }).map(drop)
+}
+
 /// Refuses an agent whose conversation cannot be read whole, rather than let it go on with a gap.
 pub fn verify(kernel: &Kernel, agent: &Agent) -> Result<()> {
     let log = log(&agent.id);

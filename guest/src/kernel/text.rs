@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::rc::Rc;
 
 /// Below this, a reference and a row of its own would cost about as much as a copy.
 const INLINE_BYTES: usize = 768;
@@ -41,8 +42,7 @@ pub fn put_blob(store: &mut Store, bytes: Vec<u8>) -> String {
 }
 
 pub fn get_blob(store: &Store, digest: &str) -> Result<Vec<u8>> {
-    let key = format!("blob/{digest}");
-    store.get_bytes(&key)?.ok_or_else(|| error!(StoreDamaged, "the stored value {key} is missing"))
+    store.require_bytes(&format!("blob/{digest}")).map(Rc::unwrap_or_clone)
 }
 
 pub fn sha256_hex(bytes: &[u8]) -> String {

@@ -7,7 +7,7 @@ use crate::api::error::{ErrorCode, Result};
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::board::Excerpt;
-use crate::kernel::cycle::{self, Phase};
+use crate::kernel::cycle::{self, Phase, Work};
 use crate::kernel::effect::{self, Action, Owner};
 use crate::kernel::mandate::{self, Admission};
 use crate::kernel::record::{self, Event, Piece, Source};
@@ -89,8 +89,8 @@ fn gather(turn: &mut Turn, id: &str, room: usize) -> Result<()> {
 
 fn show_board(kernel: &mut Kernel, agent: &Agent, room: usize) -> Result<()> {
     let person_is_waiting = agent.inbox.iter().any(|input| input.source == Source::User);
-    let public_work = agent.work.as_ref().filter(|work| work.cycle.is_unmixed() && !person_is_waiting);
-    let Some(board) = public_work.and_then(|work| work.board.as_ref()) else { return Ok(()) };
+    let board = agent.work.as_ref().and_then(Work::public_board);
+    let Some(board) = board.filter(|_| !person_is_waiting) else { return Ok(()) };
     let seen = agent.seen.as_ref().filter(|(seen_on, _)| seen_on == board).map_or(0, |(_, seq)| *seq);
     let Some(excerpt) = Excerpt::unseen(&kernel.store, board, seen, room)? else { return Ok(()) };
     agent::update(kernel, &agent.id, |agent| agent.seen = Some((board.clone(), excerpt.last)))?;

@@ -12,7 +12,7 @@ use crate::kernel::cycle::{self, Phase, PlannedChange};
 use crate::kernel::effect::{self, Action, Owner};
 use crate::kernel::gate::{self, GateKind, GateState};
 use crate::kernel::mandate::Authority;
-use crate::kernel::record::{self, CallRef, Event, Piece, Source};
+use crate::kernel::record::{self, CallRef, Event, Piece};
 use crate::kernel::text::sha256_hex;
 use crate::kernel::tokens::shorten;
 use crate::wit::agent::{CycleCause, Delivery};
@@ -261,10 +261,7 @@ fn finish(kernel: &mut Kernel, agent: &Agent, output: ToolOutput) -> Result<()> 
     cycle::enter(kernel, id, if verdict.is_some() { Phase::READY } else { Phase::Dispatching })?;
     match verdict {
         None | Some(Verdict::Fine) => Ok(()),
-        Some(Verdict::Warn) => {
-            let pieces = vec![Piece::text(&mut kernel.store, repetition::WARNING)];
-            record::append(kernel, id, Event::Input { source: Source::Notice, request: None, pieces }).map(drop)
-        }
+        Some(Verdict::Warn) => record::append_notice(kernel, id, repetition::WARNING),
         Some(Verdict::Stop) => fail(
             kernel,
             id,

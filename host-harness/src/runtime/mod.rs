@@ -97,6 +97,13 @@ impl Caller {
     }
 }
 
+impl Invocation {
+    /// A program's call of a command, with one JSON object as input.
+    pub fn new(name: &str, input: String) -> Self {
+        Self { name: name.into(), input, want_text: false, typist_offset: None, continuation: None }
+    }
+}
+
 /// A running engine. Agents work in the background, on the tokio runtime that started it.
 ///
 /// Dropping it abandons the work in flight, which the next host finds `interrupted`.
@@ -135,14 +142,7 @@ impl Host {
 
     /// Runs a command with one JSON object as input. Actions such as `wait` resolve when their work is over.
     pub async fn call(&self, caller: &Caller, name: &str, input: impl ToString) -> Result<Reply, Error> {
-        let invocation = Invocation {
-            name: name.into(),
-            input: input.to_string(),
-            want_text: false,
-            typist_offset: None,
-            continuation: None,
-        };
-        self.invoke(caller.clone(), invocation, drop).await
+        self.invoke(caller.clone(), Invocation::new(name, input.to_string()), drop).await
     }
 
     /// As [`call`](Self::call), with text for people if wanted, and the progress of long commands.

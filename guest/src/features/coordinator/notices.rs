@@ -6,7 +6,7 @@ use crate::api::paging::{head, utf16_len};
 use crate::kernel::Kernel;
 use crate::kernel::agent::Agent;
 use crate::kernel::notice::{self, Notice, NoticeKind};
-use crate::kernel::record::{self, Event, Piece, Source};
+use crate::kernel::record;
 use crate::kernel::tokens::weight;
 
 const ITEMS_PER_NOTICE: usize = 8;
@@ -33,11 +33,7 @@ pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result
     due.extend(unclaimed.into_iter().take(ITEMS_PER_NOTICE));
     let texts = compose(kernel, &mut due, room)?;
     due.iter().for_each(|notice| notice::acknowledge(kernel, &main.session, notice.time, &notice.topic));
-    for text in texts {
-        let pieces = vec![Piece::text(&mut kernel.store, text)];
-        record::append(kernel, &main.id, Event::Input { source: Source::Notice, request: None, pieces })?;
-    }
-    Ok(())
+    texts.into_iter().try_for_each(|text| record::append_notice(kernel, &main.id, text))
 }
 
 /// Cuts `due` to the notices that fit in `room`, and gives the messages that tell of them.

@@ -131,8 +131,7 @@ fn post(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 /// The run of the team turn that a member is in, which is the only time that it may post.
 fn own_turn(team: &Team, agent: &Agent) -> Result<String> {
-    let public_work =
-        agent.work.as_ref().filter(|work| work.cycle.is_unmixed() && work.board.as_ref() == Some(&team.id));
+    let public_work = agent.work.as_ref().filter(|work| work.public_board() == Some(&team.id));
     match public_work.and_then(|work| work.cycle.step.as_ref()) {
         Some(step) => Ok(step.run.clone()),
         None => {

@@ -171,10 +171,6 @@ macro_rules! named {
             fn name(&self) -> &str {
                 &self.name
             }
-
-            fn is_current(&self) -> bool {
-                true
-            }
         }
     )*};
 }

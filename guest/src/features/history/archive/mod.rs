@@ -104,10 +104,6 @@ impl Named for Session {
     fn name(&self) -> &str {
         &self.name
     }
-
-    fn is_current(&self) -> bool {
-        true
-    }
 }
 
 impl Node {

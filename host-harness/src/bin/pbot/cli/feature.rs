@@ -51,8 +51,7 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
         if access == Access::Write {
             client.configure(context, caller.model.as_ref());
         }
-        let invocation =
-            Invocation { name: name.into(), input, want_text: !*as_json, typist_offset, continuation: None };
+        let invocation = Invocation { want_text: !*as_json, typist_offset, ..Invocation::new(name, input) };
         call_with_progress(client, &caller, invocation).await
     };
     let outcome = outcome.await;

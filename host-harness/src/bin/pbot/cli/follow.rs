@@ -53,13 +53,7 @@ pub async fn follow(
         input["action"] = action.into();
         input
     };
-    let wait = Invocation {
-        name: command.into(),
-        input: input("wait").to_string(),
-        want_text: true,
-        typist_offset: None,
-        continuation: None,
-    };
+    let wait = Invocation { want_text: true, ..Invocation::new(command, input("wait").to_string()) };
     let mut ended = std::pin::pin!(client.invoke(caller, wait, drop));
     let (mut prompt, mut frames) = ((!caller.unattended).then(Prompt::default), frames());
     let reply = loop {

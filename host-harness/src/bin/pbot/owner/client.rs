@@ -202,14 +202,7 @@ impl Client {
 
     /// A command's result as JSON, and whether it succeeded.
     pub async fn call(&self, caller: &Caller, name: &str, input: Value) -> Result<(Value, bool)> {
-        let invocation = Invocation {
-            name: name.into(),
-            input: input.to_string(),
-            want_text: false,
-            typist_offset: None,
-            continuation: None,
-        };
-        let reply = self.invoke(caller, invocation, drop).await?;
+        let reply = self.invoke(caller, Invocation::new(name, input.to_string()), drop).await?;
         Ok((serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?, reply.succeeded))
     }
 

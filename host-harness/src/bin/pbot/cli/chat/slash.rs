@@ -77,7 +77,7 @@ fn command(line: &str, catalog: &Catalog, width: usize) -> Result<Slash> {
         Input::Json(json) => (json, false, None),
         Input::Words(fields) => (Value::Object(fields).to_string(), !matches.get_flag("json"), Some(utc_offset())),
     };
-    let invocation = Invocation { name: command.name.clone(), input, want_text, typist_offset, continuation: None };
+    let invocation = Invocation { want_text, typist_offset, ..Invocation::new(&command.name, input) };
     Ok(Slash::Call(Call { invocation, model }))
 }
 
