@@ -17,10 +17,13 @@ mod records;
 mod recovery;
 #[cfg(feature = "registry-tests")]
 mod registry;
+mod runner;
 mod shell;
+mod social_server;
 mod support;
 mod teams;
 mod terminal;
+mod web;
 mod workflow_library;
 mod workflow_modes;
 mod workflow_runs;

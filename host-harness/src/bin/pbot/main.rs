@@ -4,8 +4,10 @@ mod cli;
 mod context;
 mod failure;
 mod owner;
+mod social_server;
 mod terminal;
 mod view;
+mod web;
 
 use std::process::ExitCode;
 

@@ -67,6 +67,8 @@ pub enum Command {
         #[arg(long, hide = true)]
         tethered: bool,
     },
+    /// Open the management page in a browser
+    Web(crate::web::Web),
     /// Serve specialists, teams and history as tools to an MCP client, over standard input and output
     Mcp,
     /// End the workspace's owner, interrupting its work

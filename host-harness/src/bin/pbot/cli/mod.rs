@@ -14,7 +14,8 @@ use crate::context::{Context, program_folder};
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::{self, Client, Need};
 use crate::terminal;
-use args::{Cli, Command, Options};
+pub use args::Options;
+use args::{Cli, Command};
 use clap::Parser;
 use clap::error::ErrorKind;
 use pbot::Component;
@@ -52,6 +53,9 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         return Ok(true);
     }
     if let Some(Command::Feature(feature)) = &command {
+        if feature.len() > 1 && feature[..2] == ["social", "serve"] {
+            return crate::social_server::run(&feature[1..]).await.map(|()| true);
+        }
         *as_json |= feature.get(1).is_some_and(|word| words::is_json(&word.to_string_lossy()));
     }
     let context = Context::new(directory.as_deref(), component.as_deref())?;
@@ -60,6 +64,7 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
         Some(Command::Run(run)) => run::run(&context, &options, run).await,
+        Some(Command::Web(web)) => crate::web::run(context, &options, web).await.map(|()| true),
         Some(Command::Mcp) => mcp::run(context, &options).await.map(|()| true),
         Some(Command::Serve { tethered }) => owner::serve(&context, tethered).await.map(|()| true),
         Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,

@@ -1,0 +1,1 @@
+//! Specialists whose loop is a child process.

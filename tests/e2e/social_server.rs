@@ -1,0 +1,1 @@
+//! `pbot social serve`, as a client meets it.

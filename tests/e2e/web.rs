@@ -1,0 +1,1 @@
+//! `pbot web`, as a script meets it.
