@@ -17,7 +17,7 @@ use crate::wit::driver::{Limits, Opening, Options, Progress};
 use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
 use crate::wit::types::{Caller, Role};
-use crate::wit::{model, tools};
+use crate::wit::{http, model, tools};
 use serde_json::{Map, Value, json};
 use std::rc::Rc;
 
@@ -105,7 +105,8 @@ impl Engine {
             let models = host.model_poll().into_iter().map(|ended| (ended.id, Ended::Model(ended.outcome)));
             let tools = host.tools_poll().into_iter().map(|ended| (ended.id, Ended::Tool(ended.output)));
             let files = applied.into_iter().map(|applied| (applied.id, Ended::Files(applied.outcome)));
-            models.chain(tools).chain(files).try_for_each(|(id, ended)| deliver(turn, id, ended))?;
+            let requests = host.http_poll().into_iter().map(|ended| (ended.id, Ended::Http(ended.outcome)));
+            models.chain(tools).chain(files).chain(requests).try_for_each(|(id, ended)| deliver(turn, id, ended))?;
             // An answer that has arrived is published even if the deadline has since passed.
             judge_facts(turn.kernel)?;
             run::enforce_deadlines(turn.kernel)?;
@@ -113,7 +114,10 @@ impl Engine {
             // Again, to ask for a tick at the deadlines of the steps that have just begun.
             run::enforce_deadlines(turn.kernel)?;
             judge_facts(turn.kernel)?;
-            turn.kernel.attempt(features::use_idle_time).or_else(|error| report_fault(turn.kernel, error))?;
+            for chore in features::CHORES {
+                turn.kernel.attempt(chore).or_else(|error| report_fault(turn.kernel, error))?;
+            }
+            judge_facts(turn.kernel)?;
             let live_ids = agent::live_ids(turn.kernel)?;
             turn.conversations.retain(|id, _| live_ids.contains(id));
             is_live(turn.kernel)
@@ -142,11 +146,12 @@ impl Engine {
 fn deliver(turn: &mut Turn, id: u64, ended: Ended) -> Result<()> {
     let Some(effect) = effect::close(turn.kernel, id)? else { return Ok(()) };
     match &effect.owner {
-        Owner::Feature(name) => features::on_effect_ended(turn.kernel, name, ended),
+        Owner::Feature(name) => features::on_effect_ended(turn.kernel, name, id, ended),
         Owner::Agent(agent_id) => contain(turn, agent_id, |turn| match ended {
             Ended::Model(outcome) => turn::on_model_ended(turn, agent_id, outcome),
             Ended::Tool(output) => tool::on_tool_ended(turn.kernel, agent_id, output),
             Ended::Files(outcome) => tool::on_files_applied(turn, agent_id, outcome),
+            Ended::Http(_) => Ok(()),
         }),
     }
 }
@@ -216,7 +221,7 @@ fn is_live(kernel: &Kernel) -> Result<bool> {
     if !effect::open(kernel)?.values().all(|effect| features::is_dispensable(effect)) {
         return Ok(true);
     }
-    Ok(agent::live(kernel)?.iter().any(|agent| agent.has_work() || !agent.is_main()))
+    Ok(features::is_listening(kernel)? || agent::live(kernel)?.iter().any(|agent| agent.has_work() || !agent.is_main()))
 }
 
 fn recover_from_restart(turn: &mut Turn) -> Result<()> {
@@ -250,6 +255,7 @@ fn recover_from_trap(turn: &mut Turn, running: &[u64]) -> Result<()> {
             })),
             Channel::Tool => Ended::Tool(tools::Output { text: LOST.into(), images: vec![], failed: true }),
             Channel::Files => Ended::Files(Err(FsError::Failed(LOST.into()))),
+            Channel::Http => Ended::Http(Err(http::HttpError::Unknown("pbot stopped before the answer came".into()))),
         };
         deliver(turn, id, ended)?;
     }

@@ -3,7 +3,7 @@
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
-use crate::wit::{model, tools};
+use crate::wit::{http, model, tools};
 
 /// Each method is the import of the same name; `wit/` states its guarantees.
 pub trait Host {
@@ -33,4 +33,9 @@ pub trait Host {
     fn tools_poll(&self) -> Vec<tools::Ended>;
     fn tools_python(&self) -> Option<tools::PythonState>;
     fn tools_prepare_python(&self, id: u64);
+
+    fn http_describe(&self, service: &str) -> Option<http::Endpoint>;
+    fn http_start(&self, id: u64, request: &http::Request);
+    fn http_cancel(&self, id: u64);
+    fn http_poll(&self) -> Vec<http::Ended>;
 }

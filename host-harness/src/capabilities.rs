@@ -2,6 +2,7 @@
 
 use crate::runtime::Deltas;
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
+use crate::wit::http::{self, Endpoint, HttpError};
 use crate::wit::model::{Failure, ModelInfo, Reply, Request, ToolSpec};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::tools::{Call, Output, PythonState};
@@ -61,4 +62,12 @@ pub trait Tools: Send + Sync {
     fn python(&self) -> Option<PythonState>;
     /// Builds or repairs that environment. `python` must read `Preparing` as soon as this returns.
     fn prepare_python(&self) -> BoxFuture<'static, Output>;
+}
+
+/// Named services, such as the Bot Social server.
+pub trait Http: Send + Sync {
+    /// Where a service is, if there is one of that name.
+    fn describe(&self, service: &str) -> Option<Endpoint>;
+    /// Makes one attempt, with the account's credential.
+    fn request(&self, request: http::Request) -> BoxFuture<'static, Result<http::Response, HttpError>>;
 }

@@ -16,11 +16,12 @@ pub mod models;
 mod runtime;
 mod secrets;
 pub mod settings;
+pub mod social;
 mod sqlite;
 pub mod tools;
 pub mod wit;
 
-pub use capabilities::{Filesystem, Model, Storage, Tools};
+pub use capabilities::{Filesystem, Http, Model, Storage, Tools};
 pub use runtime::{Caps, Component, Deltas, Event, Host, Lent, Setup, Wasm};
 pub use secrets::Secrets;
 pub use sqlite::SqliteStorage;

@@ -38,6 +38,8 @@ pub struct Settings {
     pub shell: ShellSettings,
     /// MCP servers, by name.
     pub mcp: BTreeMap<String, McpServer>,
+    /// Where bots meet those of friends.
+    pub social: SocialSettings,
     /// The folder of the file, against which its relative paths are resolved.
     #[serde(skip)]
     folder: PathBuf,
@@ -68,6 +70,15 @@ pub struct ComponentSettings {
     /// The longest that one call into the component may compute.
     #[serde(deserialize_with = "positive")]
     pub cpu_seconds: Option<u32>,
+}
+
+/// The `[social]` table.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a table")]
+pub struct SocialSettings {
+    /// The Bot Social server's address.
+    #[serde(deserialize_with = "server_address")]
+    pub server: Option<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -279,6 +290,10 @@ fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D
 fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
     let text = String::deserialize(deserializer)?;
     parse_base_url(&text).map(|_| Some(text)).map_err(D::Error::custom)
+}
+
+fn server_address<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {
+    crate::social::parse_address(&String::deserialize(deserializer)?).map(Some).map_err(D::Error::custom)
 }
 
 pub(crate) fn variable_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

@@ -4,7 +4,7 @@ use crate::Host;
 use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
-use crate::wit::{model, tools};
+use crate::wit::{http, model, tools};
 use std::time::UNIX_EPOCH;
 
 pub struct Imports;
@@ -53,5 +53,10 @@ impl Host for Imports {
         tools_poll() -> Vec<tools::Ended> = tools::poll;
         tools_python() -> Option<tools::PythonState> = tools::python;
         tools_prepare_python(id: u64) = tools::prepare_python;
+
+        http_describe(service: &str) -> Option<http::Endpoint> = http::describe;
+        http_start(id: u64, request: &http::Request) = http::start;
+        http_cancel(id: u64) = http::cancel;
+        http_poll() -> Vec<http::Ended> = http::poll;
     }
 }

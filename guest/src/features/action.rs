@@ -7,7 +7,7 @@ use crate::api::paging::preview;
 use crate::api::validate::{Args, Writer, validate};
 use crate::api::view::View;
 use crate::kernel::Kernel;
-use crate::kernel::mandate::{self, Authority};
+use crate::kernel::mandate::{self, Authority, Party};
 use crate::turn::tool::{ToolStep, ToolUser};
 use crate::wit::command::Pending;
 use crate::wit::types::{Caller, Role};
@@ -192,7 +192,10 @@ impl Call<'_> {
     /// For the work that this call starts: the calling agent's own, or else a new mandate.
     pub fn authority(&self, kernel: &mut Kernel, planned_calls: u32) -> Result<Authority> {
         match self.origin.tool_user {
-            Some(user) => Ok(Authority { read_only: user.is_read_only(), ..user.authority.clone() }),
+            Some(user) => {
+                let by = if user.agent.is_main() { Party::Coordinator } else { Party::Agent(user.agent.id.clone()) };
+                Ok(Authority { read_only: user.is_read_only(), by, ..user.authority.clone() })
+            }
             None => mandate::grant(kernel, self.origin.caller, planned_calls),
         }
     }

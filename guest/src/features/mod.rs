@@ -20,9 +20,9 @@ mod workflow;
 mod workspace;
 
 use crate::api::error::{Error, Result};
-use crate::kernel::Kernel;
 use crate::kernel::effect::{Effect, Ended, Owner};
 use crate::kernel::fact::Fact;
+use crate::kernel::{Kernel, errand};
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
 // The one place where a feature may take a person's message before the coordinator does.
@@ -61,7 +61,7 @@ const TOOLS: &[&Tool] = &[
 ];
 
 const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] =
-    &[specialists::judge, team::judge, workflow::judge, coordinator::judge, history::judge];
+    &[errand::judge, specialists::judge, team::judge, workflow::judge, coordinator::judge, history::judge];
 
 /// Has every feature judge every fact, and the facts that follow from those. A judgement that
 /// fails is undone, and `on_damage` decides whether that fails the transaction.
@@ -86,7 +86,7 @@ pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> 
 }
 
 /// An effect that a feature started outside any cycle has ended.
-pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, ended: Ended) -> Result<()> {
+pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _id: u64, ended: Ended) -> Result<()> {
     if feature == python::PYTHON.name {
         python::announce(kernel);
     } else if feature == workspace::INIT.name {
@@ -97,9 +97,12 @@ pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, ended: Ended) -> Resu
     Ok(())
 }
 
-/// Work for when agents are idle. It runs last in each tick.
-pub fn use_idle_time(kernel: &mut Kernel) -> Result<()> {
-    history::organize(kernel, coordinator::is_attended)
+/// Work that no command or fact calls for. It runs last in each tick.
+pub const CHORES: &[fn(&mut Kernel) -> Result<()>] = &[|kernel| history::organize(kernel, coordinator::is_attended)];
+
+/// Whether a host should stay up for messages from outside.
+pub fn is_listening(_kernel: &Kernel) -> Result<bool> {
+    Ok(false)
 }
 
 /// Whether an effect is no reason for a host to stay up.

@@ -6,7 +6,8 @@ use super::log::Log;
 use super::mandate::Authority;
 use super::record::{Piece, Source};
 use super::run::StepRef;
-use super::{Kernel, Stamp};
+use super::runner::Runner;
+use super::{Kernel, Stamp, errand, trace};
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::{Named, pick};
 use crate::wit::agent::Delivery;
@@ -41,6 +42,9 @@ pub struct Agent {
     pub seen: Option<(String, u32)>,
     /// How a cycle fell short, until new input follows it. Work that was already queued does not make up for it.
     pub shortfall: Option<String>,
+    /// Those given to it that are not over.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub errands: Vec<String>,
     pub context: Context,
     pub usage: Usage,
 }
@@ -58,6 +62,7 @@ pub struct Config {
     /// Started under a read-only request, and so read-only for life.
     pub read_only: bool,
     pub max_output_tokens: Option<u32>,
+    pub runner: Runner,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -68,6 +73,10 @@ pub enum Kind {
     Specialist,
     /// Made for one step of a run. It is in no list, and under no cap.
     Worker,
+    /// In the tree, under no cap, and live only while it has errands.
+    Bot,
+    /// A bot's stand-in for one outside chat, which shares nothing of its conversation with the owner.
+    Envoy,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -139,7 +148,30 @@ impl Input {
     }
 }
 
+impl Kind {
+    /// All that it does is errands, so it may delegate.
+    pub fn takes_errands(self) -> bool {
+        matches!(self, Self::Bot | Self::Envoy)
+    }
+}
+
 impl Config {
+    /// At the workspace's root, with the usual tools.
+    pub fn new(kernel: &Kernel, kind: Kind, route: Route, scripted: bool) -> Self {
+        Self {
+            kind,
+            cwd: kernel.options.workspace_root.clone(),
+            route,
+            thinking: None,
+            scripted,
+            tools: None,
+            no_skills: false,
+            read_only: false,
+            max_output_tokens: None,
+            runner: Runner::default(),
+        }
+    }
+
     pub fn allows(&self, tool: &str) -> bool {
         self.tools.as_ref().is_none_or(|tools| tools.iter().any(|allowed| allowed == tool))
     }
@@ -225,7 +257,7 @@ pub fn live(kernel: &Kernel) -> Result<Vec<Rc<Agent>>> {
     live_ids(kernel)?.iter().map(|id| get(kernel, id)).collect()
 }
 
-/// Makes a live, idle agent. Its name defaults to the start of its id.
+/// Makes an idle agent, live unless it takes errands. Its name defaults to the start of its id.
 pub fn create(
     kernel: &mut Kernel,
     session: &str,
@@ -235,7 +267,7 @@ pub fn create(
 ) -> Result<Rc<Agent>> {
     let id = kernel.new_id();
     match config.kind {
-        Kind::Worker => {}
+        Kind::Worker | Kind::Bot | Kind::Envoy => {}
         Kind::Specialist => drop(roster(session).append(&mut kernel.store, id.clone())?),
         Kind::Main => {
             kernel.store.put(format!("main/{session}"), id.clone());
@@ -257,11 +289,13 @@ pub fn create(
         lease: None,
         seen: None,
         shortfall: None,
+        errands: vec![],
         context: Context::default(),
         usage: Usage::default(),
     };
-    kernel.store.put(key(&id), agent);
-    revive(kernel, &id, by)?;
+    if !kernel.store.put(key(&id), agent).config.kind.takes_errands() {
+        revive(kernel, &id, by)?;
+    }
     get(kernel, &id)
 }
 
@@ -298,12 +332,20 @@ pub fn set_listed_live(kernel: &mut Kernel, id: &str, is_live: bool) -> Result<(
 /// Accepts input for a live agent. The next tick delivers it.
 pub fn enqueue(kernel: &mut Kernel, id: &str, input: Input) -> Result<()> {
     let agent = get(kernel, id)?;
+    if agent.config.kind == Kind::Envoy && input.authority.confined.is_none() {
+        refuse!(Forbidden, "this is {}'s conversation with someone else, and takes nothing private", agent.name);
+    }
+    let steers = input.delivery == Delivery::Steer && agent.work.is_some();
+    if agent.config.kind.takes_errands() && input.step.is_none() && !steers {
+        return errand::send(kernel, id, input, None).map(drop);
+    }
     if !agent.is_live() {
         refuse!(Conflict, "{} is stopped, so nothing was queued; resume it with a new message", agent.name);
     }
     if agent.inbox.len() >= MAX_QUEUED_INPUTS {
         refuse!(LimitReached, "{} already has {MAX_QUEUED_INPUTS} inputs queued; wait for it", agent.name);
     }
+    trace::queued(kernel, &agent, &input)?;
     if input.source == Source::User {
         kernel.note(Fact::HumanInput { agent });
     }
@@ -329,11 +371,14 @@ pub fn withdraw(kernel: &mut Kernel, id: &str, ending: &Ending, unwanted: impl F
 
 /// Ends its running and queued work as `ending` says, and leaves it in `life`.
 pub fn stop(kernel: &mut Kernel, id: &str, ending: &Ending, life: Life) -> Result<()> {
-    if !get(kernel, id)?.is_live() {
+    let agent = get(kernel, id)?;
+    if !agent.is_live() {
         return Ok(());
     }
     super::lease::give_up(kernel, id)?;
     cycle::end(kernel, id, ending)?;
+    let reason = ending.error.as_deref().unwrap_or_default();
+    agent.errands.iter().try_for_each(|errand| errand::stop(kernel, errand, reason, ending.intended))?;
     withdraw(kernel, id, ending, |_| true)?;
     set_life(kernel, id, life)
 }

@@ -4,7 +4,7 @@ use super::Kernel;
 use crate::Host;
 use crate::api::error::Result;
 use crate::wit::filesystem::{Change, FsError, Grant};
-use crate::wit::{model, tools};
+use crate::wit::{http, model, tools};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -38,6 +38,7 @@ pub enum Channel {
     Model,
     Tool,
     Files,
+    Http,
 }
 
 pub enum Action {
@@ -45,6 +46,7 @@ pub enum Action {
     Tool(tools::Call),
     PreparePython,
     Files(Vec<Change>, Grant),
+    Http(http::Request),
 }
 
 /// How an effect ended.
@@ -52,6 +54,7 @@ pub enum Ended {
     Model(Result<model::Reply, model::Failure>),
     Tool(tools::Output),
     Files(Result<(), FsError>),
+    Http(Result<http::Response, http::HttpError>),
 }
 
 pub(super) enum Order {
@@ -71,6 +74,7 @@ pub fn start(kernel: &mut Kernel, owner: Owner, action: Action) -> Result<u64> {
         Action::Model(_) => Channel::Model,
         Action::Tool(_) | Action::PreparePython => Channel::Tool,
         Action::Files(..) => Channel::Files,
+        Action::Http(_) => Channel::Http,
     };
     let id = kernel.store.upsert(KEY, |effects: &mut Effects| {
         effects.last_id += 1;
@@ -114,6 +118,8 @@ pub(super) fn carry_out(host: &dyn Host, outbox: Vec<Order>) -> Vec<Applied> {
             Order::Start(id, Action::Files(changes, grant)) => {
                 applied.push(Applied { id, outcome: host.fs_apply(&changes, &grant) });
             }
+            Order::Start(id, Action::Http(request)) => host.http_start(id, &request),
+            Order::Cancel(id, Channel::Http) => host.http_cancel(id),
             Order::Cancel(id, Channel::Model) => host.model_cancel(id),
             Order::Cancel(id, Channel::Tool) => host.tools_cancel(id),
             Order::Cancel(_, Channel::Files) => {}

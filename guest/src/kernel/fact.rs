@@ -3,6 +3,8 @@
 
 use super::agent::Agent;
 use super::cycle::Cycle;
+use super::errand::Errand;
+use super::gate::Gate;
 use super::run::Run;
 use std::rc::Rc;
 
@@ -19,5 +21,12 @@ pub enum Fact {
     /// A run has stopped scheduling, or its last step in flight has since ended.
     RunHalted {
         run: Rc<Run>,
+    },
+    ErrandEnded {
+        errand: Rc<Errand>,
+    },
+    /// A person has decided a gate that no agent waits at.
+    HoldDecided {
+        gate: Rc<Gate>,
     },
 }

@@ -26,6 +26,9 @@ pub struct Gate {
     pub state: GateState,
     /// The answer to a question, or a note with a decision.
     pub answer: Option<String>,
+    /// A held message's text: the draft, or what the person made of it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub draft: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -33,6 +36,8 @@ pub struct Gate {
 pub enum GateKind {
     Approval,
     Question,
+    /// A message to another home. Its author does not wait for the decision.
+    Message,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
@@ -114,6 +119,7 @@ pub fn open(kernel: &mut Kernel, agent: &Agent, request: Request) -> Result<Stri
         digest,
         state: GateState::Pending,
         answer: None,
+        draft: None,
     };
     save(kernel, gate);
     Ok(id)

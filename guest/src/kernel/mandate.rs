@@ -3,9 +3,10 @@
 use super::Kernel;
 use super::agent::{self, Agent};
 use super::cycle::Phase;
+use super::run::Subject;
 use crate::api::error::{Result, refuse};
 use crate::wit::model::Tokens;
-use crate::wit::types::{Caller, Usage};
+use crate::wit::types::{Caller, Role, Usage};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -24,9 +25,37 @@ pub struct Authority {
     pub allowances: Vec<String>,
     pub read_only: bool,
     pub unattended: bool,
+    /// Who last passed it on.
+    pub by: Party,
+    /// The longest chain of messages between bots that has led to this work.
+    pub hop: u32,
+    /// Set for work that someone other than the owner drives.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub confined: Option<Rc<Confinement>>,
 }
 
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Party {
+    Person,
+    Coordinator,
+    Agent(String),
+    /// A team or a workflow.
+    Group(Subject),
+    /// Someone in another home, by handle.
+    Outsider(String),
+}
+
+/// Confined work is done by envoys, in conversations apart from the owner's.
 #[derive(Clone, Serialize, Deserialize)]
+pub struct Confinement {
+    /// The outside chat that it belongs to.
+    pub chat: String,
+    /// The bots that it has passed through. It may use only what all of them lend to others.
+    pub through: Vec<String>,
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Mandate {
     max_calls: u32,
     max_tokens: Option<u64>,
@@ -35,6 +64,8 @@ pub struct Mandate {
     charged_tokens: u64,
     reserved_tokens: u64,
     pub usage: Usage,
+    /// The highest hop at which its work has come back to the coordinator.
+    pub hop: u32,
 }
 
 /// One model call's share of a budget, held until the call ends.
@@ -67,8 +98,17 @@ pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result
         refuse!(InvalidInput, "a limit on calls or tokens must be 1 or more");
     }
     let max_calls = caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls);
-    let mandate = create(kernel, max_calls, caller.max_tokens);
-    Ok(Authority { mandate, allowances: vec![], read_only: caller.read_only, unattended: caller.unattended })
+    let by = match &caller.role {
+        Role::Human => Party::Person,
+        Role::Coordinator => Party::Coordinator,
+        Role::Member(id) => Party::Agent(id.clone()),
+    };
+    let authority = Authority::new(kernel, by, max_calls, caller.max_tokens);
+    Ok(Authority { read_only: caller.read_only, unattended: caller.unattended, ..authority })
+}
+
+pub fn raise_hop(kernel: &mut Kernel, Authority { mandate, hop, .. }: &Authority) -> Result<()> {
+    kernel.store.update(&key(mandate), |mandate: &mut Mandate| mandate.hop = mandate.hop.max(*hop))
 }
 
 /// Limits the work done under `authority` to `max_tokens`, within its mandate's own budget.
@@ -78,13 +118,17 @@ pub fn narrow(kernel: &mut Kernel, authority: &mut Authority, max_tokens: u64) {
 
 fn create(kernel: &mut Kernel, max_calls: u32, max_tokens: Option<u64>) -> String {
     let id = kernel.new_id();
-    let mandate =
-        Mandate { max_calls, max_tokens, calls: 0, charged_tokens: 0, reserved_tokens: 0, usage: Usage::default() };
-    kernel.store.put(key(&id), mandate);
+    kernel.store.put(key(&id), Mandate { max_calls, max_tokens, ..Mandate::default() });
     id
 }
 
 impl Authority {
+    /// With a mandate of its own.
+    pub fn new(kernel: &mut Kernel, by: Party, max_calls: u32, max_tokens: Option<u64>) -> Self {
+        let mandate = create(kernel, max_calls, max_tokens);
+        Self { mandate, allowances: vec![], read_only: false, unattended: false, by, hop: 0, confined: None }
+    }
+
     fn budgets(&self) -> impl Iterator<Item = &String> {
         std::iter::once(&self.mandate).chain(&self.allowances)
     }

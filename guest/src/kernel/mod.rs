@@ -5,6 +5,7 @@ pub mod attachment;
 pub mod board;
 pub mod cycle;
 pub mod effect;
+pub mod errand;
 pub mod fact;
 pub mod gate;
 pub mod lease;
@@ -13,10 +14,12 @@ pub mod mandate;
 pub mod notice;
 pub mod record;
 pub mod run;
+pub mod runner;
 pub mod specialist;
 pub mod store;
 pub mod text;
 pub mod tokens;
+pub mod trace;
 
 use crate::Host;
 use crate::api::error::{Result, refuse};
@@ -46,6 +49,7 @@ pub struct Kernel {
     judged: usize,
     outbox: Vec<effect::Order>,
     changes: Vec<String>,
+    marks: Vec<trace::Mark>,
 }
 
 /// A time, and a place among the writes of that transaction.
@@ -61,7 +65,8 @@ impl Kernel {
     pub fn open(host: Rc<dyn Host>, options: Options) -> Result<Self> {
         let store = Store::open(host.clone(), Scope::Workspace)?;
         let now = host.now_ms();
-        let (library, is_reader, lost_library_race, wake_at, facts, judged, outbox, changes) = Default::default();
+        let (library, is_reader, lost_library_race, wake_at, facts, judged, outbox, changes, marks) =
+            Default::default();
         Ok(Self {
             host,
             options,
@@ -75,6 +80,7 @@ impl Kernel {
             judged,
             outbox,
             changes,
+            marks,
         })
     }
 
@@ -122,7 +128,7 @@ impl Kernel {
     /// Runs `work`, and undoes all that it did if it fails.
     pub fn attempt<T>(&mut self, work: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
         let (savepoint, facts, judged) = (self.store.savepoint(), self.facts.len(), self.judged);
-        let (outbox, changes) = (self.outbox.len(), self.changes.len());
+        let (outbox, changes, marks) = (self.outbox.len(), self.changes.len(), self.marks.len());
         let library_savepoint = self.library.as_ref().map_or(0, Store::savepoint);
         work(self).inspect_err(|_| {
             self.library.iter_mut().for_each(|library| library.roll_back(library_savepoint));
@@ -131,6 +137,7 @@ impl Kernel {
             self.judged = judged;
             self.outbox.truncate(outbox);
             self.changes.truncate(changes);
+            self.marks.truncate(marks);
         })
     }
 
@@ -138,6 +145,9 @@ impl Kernel {
     pub fn commit(&mut self) -> Result<Committed> {
         let (outbox, changes) = (std::mem::take(&mut self.outbox), std::mem::take(&mut self.changes));
         (self.facts, self.judged) = (vec![], 0);
+        let marks = std::mem::take(&mut self.marks);
+        // A damaged trace must hold up no work. Reading the timeline reports it.
+        drop(self.attempt(|kernel| trace::flush(&mut kernel.store, kernel.now, marks)));
         if self.is_reader && self.store.savepoint() > 0 {
             self.store.roll_back(0);
             refuse!(Forbidden, "this instance only reads");

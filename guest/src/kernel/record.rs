@@ -7,7 +7,7 @@ use super::board::Excerpt;
 use super::log::Log;
 use super::store::Store;
 use super::text::Text;
-use super::{Kernel, cycle};
+use super::{Kernel, cycle, trace};
 use crate::api::error::{Error, Result, refuse};
 use crate::wit::agent::CycleState;
 use crate::wit::types::Route;
@@ -120,6 +120,7 @@ pub fn log(agent_id: &str) -> Log<Record> {
 
 /// Returns the new record's seq.
 pub fn append(kernel: &mut Kernel, agent_id: &str, event: Event) -> Result<u32> {
+    trace::recorded(kernel, agent_id, &event);
     log(agent_id).append(&mut kernel.store, Record { time: kernel.now, event })
 }
 

@@ -32,11 +32,13 @@ pub struct StepRef {
 }
 
 /// What a run is for, so that each feature knows its own.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Subject {
     Team(String),
     Workflow(String),
+    /// Holds its agent's id.
+    Errand(String),
 }
 
 /// A step's input, and who is to take it.
@@ -161,11 +163,15 @@ pub fn open(kernel: &Kernel) -> Result<Vec<Rc<Run>>> {
 
 /// Stores a run and reserves its agents. Returns its id.
 pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
-    let Plan { session, subject, authority, concurrency, deadline_at, reserved, steps: graph } = plan;
     let id = kernel.new_id();
-    reserved.iter().try_for_each(|agent_id| lease::take(kernel, agent_id, &id))?;
+    start_as(kernel, &id, plan).map(|()| id)
+}
+
+pub(super) fn start_as(kernel: &mut Kernel, id: &str, plan: Plan) -> Result<()> {
+    let Plan { session, subject, authority, concurrency, deadline_at, reserved, steps: graph } = plan;
+    reserved.iter().try_for_each(|agent_id| lease::take(kernel, agent_id, id))?;
     let run = Run {
-        id: id.clone(),
+        id: id.into(),
         session,
         subject,
         authority,
@@ -178,10 +184,9 @@ pub fn start(kernel: &mut Kernel, plan: Plan) -> Result<String> {
         in_flight: BTreeMap::new(),
         usage: Usage::default(),
     };
-    kernel.store.put(key(&id), run);
-    kernel.store.put(graph_key(&id), graph);
-    kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.insert(id.clone()))?;
-    Ok(id)
+    kernel.store.put(key(id), run);
+    kernel.store.put(graph_key(id), graph);
+    kernel.store.upsert(OPEN_KEY, |open: &mut BTreeSet<String>| open.insert(id.into())).map(drop)
 }
 
 /// Adds a step, and returns its index. A run ends with its last step, so add before that is settled.

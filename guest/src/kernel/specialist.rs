@@ -11,19 +11,24 @@ use crate::wit::agent::{self as view, AgentState, Specialist};
 
 pub fn state(agent: &Agent) -> AgentState {
     match &agent.life {
+        Life::Stopped if agent.config.kind.takes_errands() => AgentState::Idle,
         Life::Stopped => AgentState::Stopped,
         Life::Broken(_) => AgentState::Error,
         Life::Live if agent.work.is_none() && !agent.inbox.is_empty() && agent.context.digest.is_empty() => {
             AgentState::Starting
         }
-        Life::Live if agent.has_work() => AgentState::Busy,
+        Life::Live if agent.has_work() || !agent.errands.is_empty() => AgentState::Busy,
         Life::Live => AgentState::Idle,
     }
 }
 
 fn activity(agent: &Agent) -> String {
     let Some(work) = &agent.work else {
-        return if agent.inbox.is_empty() { word(state(agent)) } else { "queued".into() };
+        return match (agent.inbox.is_empty(), agent.errands.is_empty()) {
+            (false, _) => "queued".into(),
+            (true, false) => "waiting for other bots".into(),
+            (true, true) => word(state(agent)),
+        };
     };
     let step = work.progress.steps + 1;
     match &work.phase {
@@ -67,6 +72,7 @@ pub fn view(kernel: &Kernel, agent: &Agent) -> Result<Specialist> {
         name: agent.name.clone(),
         state: state(agent),
         activity: activity(agent),
+        since: cycle.as_ref().and_then(|cycle| cycle.finished_at).unwrap_or(0).max(agent.since.0),
         cwd: agent.config.cwd.clone(),
         created_at: agent.created_at,
         owned: true,

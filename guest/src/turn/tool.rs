@@ -147,7 +147,7 @@ fn run(turn: &mut Turn, agent: &Agent, rerun: Rerun) -> Result<bool> {
         }
         Ok(ToolStep::Ask(request)) if authority.unattended => {
             let refusal = match request.kind {
-                GateKind::Approval => {
+                GateKind::Approval | GateKind::Message => {
                     format!("Denied: this needs the user's approval, and nobody is there. {}", request.summary)
                 }
                 GateKind::Question => {
@@ -187,7 +187,7 @@ pub(super) fn after_gate(turn: &mut Turn, agent: &Agent, gate_id: &str) -> Resul
         (GateState::Approved, GateKind::Question) => {
             ToolOutput::text(format!("The user answered: {}", gate.answer.as_deref().unwrap_or("yes")))
         }
-        (_, GateKind::Approval) => {
+        (_, GateKind::Approval | GateKind::Message) => {
             note_denial(turn.kernel, agent, &gate.summary)?;
             ToolOutput::failure(format!("Denied: the user rejected this call.{words}"))
         }

@@ -1,10 +1,12 @@
-// Model and tool calls in flight, and the outcomes that the guest has yet to take for good.
+// Model, tool and service calls in flight, and the outcomes that the guest has yet to take for good.
 
-import { failedOutput, failureOf } from "./errors.ts";
+import { failedOutput, failureOf, messageOf } from "./errors.ts";
 import { checkTokens } from "./validate.ts";
-import type { model, tools } from "./wit.ts";
+import type { http, model, tools } from "./wit.ts";
 
-type Ended = model.Ended | tools.Ended;
+/** A service's `outcome` goes by another name, so that the three can be told apart. */
+type HttpEnded = { id: bigint; response: http.Ended["outcome"] };
+type Ended = model.Ended | tools.Ended | HttpEnded;
 
 const failedModel = (id: bigint, cause: unknown): model.Ended => ({
   id,
@@ -12,6 +14,11 @@ const failedModel = (id: bigint, cause: unknown): model.Ended => ({
 });
 
 const failedTool = (id: bigint, cause: unknown): tools.Ended => ({ id, output: failedOutput(cause) });
+
+const failedHttp = (id: bigint, cause: unknown): HttpEnded => ({
+  id,
+  response: { tag: "err", val: { tag: "unknown", val: messageOf(cause) } },
+});
 
 export class Calls {
   readonly #running = new Map<bigint, AbortController>();
@@ -37,6 +44,10 @@ export class Calls {
 
   startTool(id: bigint, run: (signal: AbortSignal) => Promise<tools.Output>): void {
     this.#start(id, failedTool, async (signal) => ({ id, output: await run(signal) }));
+  }
+
+  startHttp(id: bigint, request: (signal: AbortSignal) => Promise<HttpEnded["response"]>): void {
+    this.#start(id, failedHttp, async (signal) => ({ id, response: await request(signal) }));
   }
 
   /** The call begins once the guest has returned, so that it can neither re-enter it nor use up its time. */
@@ -80,6 +91,11 @@ export class Calls {
     return this.#ended.slice(0, this.#offered).filter((ended) => "output" in ended);
   }
 
+  pollHttp(): http.Ended[] {
+    const ended = this.#ended.slice(0, this.#offered).filter((ended) => "response" in ended);
+    return ended.map(({ id, response }) => ({ id, outcome: response }));
+  }
+
   beforeTick(): void {
     this.#offered = this.#suspects > 0 ? 1 : this.#ended.length;
   }
@@ -99,7 +115,7 @@ export class Calls {
       this.#suspects = this.#offered;
       return this.#offered > 0;
     }
-    const fail = "outcome" in first ? failedModel : failedTool;
+    const fail = "outcome" in first ? failedModel : "output" in first ? failedTool : failedHttp;
     const failure = fail(first.id, "the call ended, but its result crashed the engine and was discarded");
     this.#discarded.add(failure);
     this.#ended[0] = failure;

@@ -1,6 +1,6 @@
 // What a program lends to the engine. `wit/` states the guarantees that each must give.
 
-import type { model, tools, types } from "./wit.ts";
+import type { http, model, tools, types } from "./wit.ts";
 
 /** Language models. The engine owns retries and budgets. Both methods fail with a `ModelError`. */
 export interface Model {
@@ -25,4 +25,11 @@ export interface Python {
   state(): tools.PythonState;
   /** Builds or repairs it. `state` tells how that went. */
   prepare(): Promise<void>;
+}
+
+/** Named services, such as the Bot Social server. */
+export interface Http {
+  describe(service: string): http.Endpoint | undefined;
+  /** Makes one attempt, with the account's credential. */
+  request(request: http.Request, signal: AbortSignal): Promise<http.Ended["outcome"]>;
 }

@@ -4,7 +4,7 @@ import { realpathSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { Calls } from "./calls.ts";
-import type { Model, Python, Tools } from "./capabilities.ts";
+import type { Http, Model, Python, Tools } from "./capabilities.ts";
 import { messageOf, PbotError } from "./errors.ts";
 import { guardedFilesystem } from "./files/filesystem.ts";
 import { Guard } from "./files/guard.ts";
@@ -35,6 +35,8 @@ export interface Setup {
   model: Model;
   tools?: Tools;
   python?: Python;
+  /** With none, bots talk with no other home. */
+  http?: Http;
   /** The name that `status` and other processes see; `node`. */
   host?: string;
   /** By default `~/.agents/skills`. */
@@ -123,6 +125,7 @@ export class Engine {
       model: setup.model,
       tools: setup.tools && secrets.masking(setup.tools),
       python: setup.python,
+      http: setup.http,
       calls: this.#calls,
     });
     this.#instance = this.#instantiate({ tag: "restart" });

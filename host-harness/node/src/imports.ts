@@ -1,11 +1,11 @@
 // The component's imports, each passed on to what the program lends.
 
 import type { Calls } from "./calls.ts";
-import type { Model, Python, Tools } from "./capabilities.ts";
+import type { Http, Model, Python, Tools } from "./capabilities.ts";
 import { failureOf } from "./errors.ts";
 import type { Lent } from "./instance.ts";
 import { whole } from "./validate.ts";
-import type { filesystem, model, storage, tools } from "./wit.ts";
+import type { filesystem, http, model, storage, tools } from "./wit.ts";
 
 export interface Services {
   storage: typeof storage;
@@ -13,6 +13,7 @@ export interface Services {
   model: Model;
   tools: Tools | undefined;
   python: Python | undefined;
+  http: Http | undefined;
   calls: Calls;
 }
 
@@ -58,6 +59,11 @@ export function lend(services: Services): Lent {
         }),
     } satisfies typeof tools,
     "pbot:engine/process": { spawn: decline("program"), writeLine: decline("program"), kill() {}, poll: () => [] },
-    "pbot:engine/http": { start: decline("service"), cancel() {}, poll: () => [] },
+    "pbot:engine/http": {
+      describe: (service) => services.http?.describe(service),
+      start: (id, request) => calls.startHttp(id, (signal) => services.http?.request(request, signal) ?? noTools()),
+      cancel,
+      poll: () => calls.pollHttp(),
+    } satisfies typeof http,
   };
 }

@@ -19,6 +19,11 @@ use tracing::instrument::WithSubscriber;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
+pub(crate) fn is_local(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified())
+}
+
 /// Connection pools, by whether they use TLS and whether they go to this machine. Each is built on first use.
 #[derive(Default)]
 pub(crate) struct Clients([[OnceLock<reqwest::Client>; 2]; 2]);
@@ -26,8 +31,7 @@ pub(crate) struct Clients([[OnceLock<reqwest::Client>; 2]; 2]);
 impl Clients {
     pub fn get(&self, url: &Url) -> Result<reqwest::Client, Failure> {
         let secure = url.scheme() == "https";
-        let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-        let local = host == "localhost" || host.parse().is_ok_and(|ip: IpAddr| ip.is_loopback() || ip.is_unspecified());
+        let local = is_local(url);
         let slot = &self.0[usize::from(secure)][usize::from(local)];
         if let Some(client) = slot.get() {
             return Ok(client.clone());

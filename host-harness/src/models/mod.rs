@@ -19,7 +19,7 @@ mod table;
 mod tests;
 mod wire;
 
-pub(crate) use attempt::Clients;
+pub(crate) use attempt::{Clients, is_local};
 pub use table::ProviderTable;
 pub(crate) use table::{Api, BUILT_IN, Provider, SCRIPT, parse_base_url};
 

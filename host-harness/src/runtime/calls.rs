@@ -1,6 +1,6 @@
-//! Model and tool calls in flight, and the outcomes that the guest has yet to take for good.
+//! Model, tool and service calls in flight, and the outcomes that the guest has yet to take for good.
 
-use crate::wit::{model, tools};
+use crate::wit::{http, model, tools};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::collections::{HashMap, VecDeque};
@@ -13,17 +13,30 @@ use tokio::task::AbortHandle;
 pub enum Outcome {
     Model(Result<model::Reply, model::Failure>),
     Tool(tools::Output),
+    Http(Result<http::Response, http::HttpError>),
+}
+
+impl Outcome {
+    fn kind(&self) -> Kind {
+        match self {
+            Self::Model(_) => Kind::Model,
+            Self::Tool(_) => Kind::Tool,
+            Self::Http(_) => Kind::Http,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
 pub enum Kind {
     Model,
     Tool,
+    Http,
 }
 
 impl Kind {
     fn failure(self, message: &str) -> Outcome {
         match self {
+            Self::Http => Outcome::Http(Err(http::HttpError::Unknown(message.into()))),
             Self::Tool => Outcome::Tool(tools::Output { text: message.into(), images: vec![], failed: true }),
             Self::Model => Outcome::Model(Err(model::Failure {
                 kind: model::FailureKind::Rejected,
@@ -119,8 +132,8 @@ impl Calls {
     pub fn after_trap(&mut self) -> bool {
         match (std::mem::take(&mut self.offered), self.ended.front_mut()) {
             (1, Some((_, outcome))) => {
-                let kind = if matches!(outcome, Outcome::Model(_)) { Kind::Model } else { Kind::Tool };
-                let failure = kind.failure("the call ended, but its result crashed the engine and was discarded");
+                let failure =
+                    outcome.kind().failure("the call ended, but its result crashed the engine and was discarded");
                 std::mem::replace(outcome, failure) != *outcome
             }
             (offered, _) => {

@@ -6,7 +6,7 @@ use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Meta
 use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::{self, Route};
 use crate::wit::{http, model, process, tools};
-use crate::{Filesystem, Model, Storage, Tools};
+use crate::{Filesystem, Http, Model, Storage, Tools};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
@@ -32,6 +32,7 @@ pub(super) struct Services {
     pub model: Arc<dyn Model>,
     pub filesystem: Arc<dyn Filesystem>,
     pub tools: Option<Arc<dyn Tools>>,
+    pub http: Option<Arc<dyn Http>>,
     pub calls: Calls,
     pub viewers: Viewers,
 }
@@ -132,7 +133,7 @@ impl model::Host for Lent {
     fn poll(&mut self) -> Import<Vec<model::Ended>> {
         let ended = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
             Outcome::Model(outcome) => Some(model::Ended { id: *id, outcome: outcome.clone() }),
-            Outcome::Tool(_) => None,
+            _ => None,
         });
         Ok(ended.collect())
     }
@@ -180,7 +181,7 @@ impl tools::Host for Lent {
     fn poll(&mut self) -> Import<Vec<tools::Ended>> {
         let ended = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
             Outcome::Tool(output) => Some(tools::Ended { id: *id, output: output.clone() }),
-            Outcome::Model(_) => None,
+            _ => None,
         });
         Ok(ended.collect())
     }
@@ -213,17 +214,28 @@ impl process::Host for Lent {
     }
 }
 
-/// This host configures no named service, so it declines them all.
 impl http::Host for Lent {
-    fn start(&mut self, _: u64, request: http::Request) -> Import<Result<(), http::HttpError>> {
-        Ok(Err(http::HttpError::Declined(format!("this host has no service named {}", request.service))))
+    fn describe(&mut self, service: String) -> Import<Option<http::Endpoint>> {
+        Ok(self.services()?.http.as_ref().and_then(|http| http.describe(&service)))
     }
 
-    fn cancel(&mut self, _: u64) -> Import<()> {
+    fn start(&mut self, id: u64, request: http::Request) -> Import<()> {
+        let Services { http, calls, .. } = self.services()?;
+        let declined = || async { Err(http::HttpError::Unreachable("this host lends no service".into())) }.boxed();
+        let call = http.as_ref().map_or_else(declined, |http| http.request(request));
+        calls.start(id, Kind::Http, call.map(Outcome::Http).boxed());
         Ok(())
     }
 
+    fn cancel(&mut self, id: u64) -> Import<()> {
+        model::Host::cancel(self, id)
+    }
+
     fn poll(&mut self) -> Import<Vec<http::Ended>> {
-        Ok(vec![])
+        let ended = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
+            Outcome::Http(outcome) => Some(http::Ended { id: *id, outcome: outcome.clone() }),
+            _ => None,
+        });
+        Ok(ended.collect())
     }
 }

@@ -42,8 +42,15 @@ impl Instance {
     pub fn reader(&mut self) -> Option<Self> {
         let Services { storage, model, filesystem, calls, .. } = self.lent().services().ok()?;
         let (storage, model, filesystem) = (storage.reader()?, model.clone(), filesystem.clone());
-        let services =
-            Services { storage, model, filesystem, tools: None, calls: calls.unheard(), viewers: Default::default() };
+        let services = Services {
+            storage,
+            model,
+            filesystem,
+            tools: None,
+            http: None,
+            calls: calls.unheard(),
+            viewers: Default::default(),
+        };
         Self::new(&self.component, Lent::new(Some(services)), self.caps).ok()
     }
 

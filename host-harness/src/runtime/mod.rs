@@ -13,7 +13,7 @@ use crate::wit::Exports;
 use crate::wit::command::{Fraction, Invocation, Reply};
 use crate::wit::driver::{Limits, Options};
 use crate::wit::types::{Caller, Error, Role, Route};
-use crate::{Filesystem, Model, Storage, Tools};
+use crate::{Filesystem, Http, Model, Storage, Tools};
 pub use component::{Component, Wasm};
 use events::Viewers;
 pub use events::{Deltas, Event};
@@ -53,6 +53,8 @@ pub struct Setup {
     pub filesystem: Arc<dyn Filesystem>,
     /// With none, agents have only the engine's own tools.
     pub tools: Option<Arc<dyn Tools>>,
+    /// With none, bots talk with no other home.
+    pub http: Option<Arc<dyn Http>>,
 }
 
 impl Setup {
@@ -76,6 +78,7 @@ impl Setup {
             model,
             filesystem: Arc::new(filesystem),
             tools: None,
+            http: None,
         }
     }
 }
@@ -116,7 +119,7 @@ pub struct Host {
 impl Host {
     /// Opens the workspace as after a restart.
     pub async fn start(component: &Component, setup: Setup) -> Result<Self, Error> {
-        let Setup { options, caps, storage, model, filesystem, tools } = setup;
+        let Setup { options, caps, storage, model, filesystem, tools, http } = setup;
         let (inbox, messages) = mpsc::channel();
         let (live_sender, live) = watch::channel(false);
         let (opened, has_opened) = oneshot::channel();
@@ -124,7 +127,7 @@ impl Host {
         let report = move |id, outcome| drop(inbox.send(Message::Ended(id, outcome)));
         let calls = calls::Calls::new(tokio::runtime::Handle::current(), report);
         let (component, viewers) = (component.clone(), host.viewers.clone());
-        let services = imports::Services { storage, model, filesystem, tools, calls, viewers: viewers.clone() };
+        let services = imports::Services { storage, model, filesystem, tools, http, calls, viewers: viewers.clone() };
         // Synchronous WASI must not run inside a tokio task, so the instance has a thread of its own.
         std::thread::spawn(move || {
             let instance = instance::Instance::new(&component, Lent::new(Some(services)), caps);

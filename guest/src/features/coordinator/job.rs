@@ -215,14 +215,15 @@ pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
         }),
         Fact::RunHalted { run } => {
             let run = run::get(kernel, &run.id)?;
-            let (Subject::Team(subject) | Subject::Workflow(subject)) = &run.subject;
-            let paused = run.pause.as_ref().map(|(_, reason)| format!("a team paused: {reason}"));
+            let (Subject::Team(subject) | Subject::Workflow(subject) | Subject::Errand(subject)) = &run.subject;
+            let paused = run.pause.as_ref().filter(|_| !matches!(run.subject, Subject::Errand(_)));
+            let paused = paused.map(|(_, reason)| format!("a team paused: {reason}"));
             let trouble = run.shortfall.clone().or(paused).filter(|_| !run.ended_as_intended);
             update_watched(kernel, std::slice::from_ref(&run.authority.mandate), |job| {
                 job.account(subject, trouble.clone())
             })
         }
-        Fact::HumanInput { .. } => Ok(()),
+        _ => Ok(()),
     }
 }
 

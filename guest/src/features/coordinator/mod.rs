@@ -118,16 +118,11 @@ fn queued(main: &Agent, request_id: &str, delivery: Delivery, warnings: &[String
 fn equip(kernel: &mut Kernel, call: &Call) -> Result<Rc<Agent>> {
     let Some(route) = call.origin.caller.model.clone() else { refuse!(NoModel, "no model is configured") };
     let thinking = call.args.maybe_text(&THINKING);
+    let scripted = kernel.host.model_describe(&route, thinking)?.scripted;
     let config = Config {
-        kind: agent::Kind::Main,
-        cwd: kernel.options.workspace_root.clone(),
-        scripted: kernel.host.model_describe(&route, thinking)?.scripted,
-        route,
         thinking: thinking.map(String::from),
         tools: toolbox::restriction(kernel, agent::Kind::Main, &call.args.texts(&TOOLS_FIELD))?,
-        no_skills: false,
-        read_only: false,
-        max_output_tokens: None,
+        ..Config::new(kernel, agent::Kind::Main, route, scripted)
     };
     let Some(main) = agent::main(kernel, call.session())? else {
         return agent::create(kernel, call.session(), Some("coordinator"), config, None);

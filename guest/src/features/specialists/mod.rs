@@ -159,7 +159,7 @@ fn chat(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 /// Tells the coordinator of each specialist's cycle that ends, except team turns.
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     let Fact::CycleEnded { agent, cycle } = fact else { return Ok(()) };
-    if agent.is_main() || cycle.step.is_some() {
+    if agent.is_main() || agent.config.kind.takes_errands() || cycle.step.is_some() {
         return Ok(());
     }
     let mut facts = json!({

@@ -78,6 +78,7 @@ pub fn configure(kernel: &Kernel, call: &Call, has_task: bool) -> Result<Config>
         no_skills: args.flag(&NO_SKILLS),
         read_only: caller.read_only,
         max_output_tokens: None,
+        runner: Default::default(),
     })
 }
 

@@ -175,6 +175,7 @@ pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
             None => Ok(()),
         },
         Fact::RunHalted { run } => on_halt(kernel, run),
+        _ => Ok(()),
     }
 }
 

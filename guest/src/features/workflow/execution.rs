@@ -221,6 +221,7 @@ impl<'a> Execution<'a> {
         let authority = run::get(self.kernel, &at.run)?.authority.clone();
         let config = Config {
             kind: agent::Kind::Worker,
+            runner: Default::default(),
             cwd: self.kernel.options.workspace_root.clone(),
             route: route.clone(),
             thinking: None,

@@ -72,6 +72,11 @@ pub const DISPATCH: Command = Command {
     actions: &[modes::OFFERED, modes::DISPATCH, runs::SHOW, runs::WAIT, runs::STOP],
 };
 
+/// The name of a run's workflow, unless the run has been cleared.
+pub fn name_of_run(kernel: &Kernel, run_id: &str) -> Option<String> {
+    record::get(kernel, run_id).ok().map(|record| record.workflow_name.clone())
+}
+
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     let is_ours =
         |kernel: &Kernel, id: &str| run::get(kernel, id).map(|run| matches!(run.subject, Subject::Workflow(_)));

@@ -10,6 +10,7 @@ use pbot::catalog::{Access, Catalog};
 use pbot::files::{Guard, GuardedFilesystem};
 use pbot::models::Providers;
 use pbot::settings::Settings;
+use pbot::social::Social;
 use pbot::tools::{HostTools, McpServer, ShellSettings};
 use pbot::wit::command::{Invocation, Reply};
 use pbot::wit::driver::Limits;
@@ -34,6 +35,7 @@ pub enum Purpose {
 pub struct Service {
     pub host: Host,
     providers: Arc<Providers>,
+    social: Social,
     secrets: Secrets,
     guard: Arc<Guard>,
     lent: Mutex<Lent>,
@@ -73,8 +75,10 @@ impl Service {
             Purpose::ReadNothing => SqliteStorage::open(":memory:".as_ref(), &library_dir.join("library.db")),
             _ => SqliteStorage::open(&Folder::of(root).store_file(), &library_dir.join("library.db")),
         };
-        let guard = Arc::new(Guard::new(root, vec![context.settings_file.clone(), config_dir, library_dir, cache_dir]));
         let secrets = Secrets::default();
+        let social = Social::new(library_dir.join("social"), purpose == Purpose::Work, secrets.clone());
+        social.choose(settings.social.server.clone());
+        let guard = Arc::new(Guard::new(root, vec![context.settings_file.clone(), config_dir, library_dir, cache_dir]));
         let providers = Arc::new(Providers::new(secrets.clone()));
         providers.configure(settings.provider_table(None));
         let filesystem = GuardedFilesystem::new(guard.clone(), secrets.clone());
@@ -84,6 +88,7 @@ impl Service {
         let tools = Arc::new(HostTools::start(guard.clone(), settings.shell.clone(), servers, secrets.clone()).await);
         let warnings = tools.warnings();
         setup.tools = Some(tools.clone());
+        setup.http = Some(Arc::new(social.clone()));
         setup.options.limits = engine_limits(settings.limits);
         let tool_settings = (settings.shell.clone(), settings.mcp.clone());
         let lent = Mutex::new(Lent { limits: settings.limits, tool_settings, tools: vec![tools] });
@@ -102,6 +107,7 @@ impl Service {
         Ok(Self {
             host,
             providers,
+            social,
             secrets,
             guard,
             lent,
@@ -112,9 +118,11 @@ impl Service {
         })
     }
 
-    /// Takes up changed limits, shell settings and MCP servers.
+    /// Takes up changed limits, shell settings, MCP servers and the social server.
     async fn reload(&self, settings_file: &Path) -> Result<()> {
-        let Settings { limits, shell, mcp, .. } = Settings::load_from(settings_file).coded("INVALID_SETTINGS")?;
+        let Settings { limits, shell, mcp, social, .. } =
+            Settings::load_from(settings_file).coded("INVALID_SETTINGS")?;
+        self.social.choose(social.server);
         let (mut lent, tool_settings) = (self.lent.lock().await, (shell, mcp));
         if (lent.limits, &lent.tool_settings) == (limits, &tool_settings) {
             return Ok(());
