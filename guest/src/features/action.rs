@@ -193,8 +193,7 @@ impl Call<'_> {
     pub fn authority(&self, kernel: &mut Kernel, planned_calls: u32) -> Result<Authority> {
         match self.origin.tool_user {
             Some(user) => {
-                let by = if user.agent.is_main() { Party::Coordinator } else { Party::Agent(user.agent.id.clone()) };
-                Ok(Authority { read_only: user.is_read_only(), by, ..user.authority.clone() })
+                Ok(Authority { read_only: user.is_read_only(), by: Party::of(self.role()), ..user.authority.clone() })
             }
             None => mandate::grant(kernel, self.origin.caller, planned_calls),
         }

@@ -98,12 +98,7 @@ pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result
         refuse!(InvalidInput, "a limit on calls or tokens must be 1 or more");
     }
     let max_calls = caller.max_calls.or(kernel.options.limits.max_calls).unwrap_or(DEFAULT_MAX_CALLS + planned_calls);
-    let by = match &caller.role {
-        Role::Human => Party::Person,
-        Role::Coordinator => Party::Coordinator,
-        Role::Member(id) => Party::Agent(id.clone()),
-    };
-    let authority = Authority::new(kernel, by, max_calls, caller.max_tokens);
+    let authority = Authority::new(kernel, Party::of(&caller.role), max_calls, caller.max_tokens);
     Ok(Authority { read_only: caller.read_only, unattended: caller.unattended, ..authority })
 }
 
@@ -120,6 +115,16 @@ fn create(kernel: &mut Kernel, max_calls: u32, max_tokens: Option<u64>) -> Strin
     let id = kernel.new_id();
     kernel.store.put(key(&id), Mandate { max_calls, max_tokens, ..Mandate::default() });
     id
+}
+
+impl Party {
+    pub fn of(role: &Role) -> Self {
+        match role {
+            Role::Human => Self::Person,
+            Role::Coordinator => Self::Coordinator,
+            Role::Member(id) => Self::Agent(id.clone()),
+        }
+    }
 }
 
 impl Authority {

@@ -21,6 +21,8 @@ export interface Command {
   name: string;
   summary: string;
   actions: Action[];
+  /** Taken when the input names none. */
+  defaultAction?: string;
   /** Its form as a model's tool, if it has one. */
   tool?: { name: string; description: string; parameters: Record<string, unknown> };
 }
