@@ -1,7 +1,7 @@
 //! Kills, replays, and what is left once everything has expired.
 
 use super::SocialServer;
-use super::support::{refused, with};
+use super::support::{refused, request, with};
 use crate::support::{Value, json, until};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
@@ -80,6 +80,26 @@ fn kills_amid_traffic_lose_and_double_nothing() {
     assert_eq!(alice.room_lines(&room), lines);
     assert_eq!(bob.events("approval.decided").len(), 2 * LINES);
     assert_eq!(bob.ask("list_approvals"), json!({"approvals": []}));
+}
+
+#[test]
+fn a_request_whose_last_write_fails_leaves_nothing_behind() {
+    let server = SocialServer::start(&["--limit=sends_per_minute=1"]);
+    let (alice, bob) = server.trusting_friends();
+    let send = json!({"from_bot_id": bob.bot, "to": alice.bot, "text": "Once.", "idempotency_key": "k"});
+    let call = json!({"id": 1, "method": "tools/call", "params": {"name": "send_as_member", "arguments": send}});
+    // SQLite answers a full disk by undoing either the statement or the whole transaction.
+    for undoing in ["ABORT", "ROLLBACK"] {
+        let fault = format!("CREATE TRIGGER fault BEFORE INSERT ON answers BEGIN SELECT raise({undoing}, 'full'); END");
+        server.database().execute_batch(&fault).unwrap();
+        request(server.address, "POST /mcp", &bob.authorization(), &call.to_string())
+            .unwrap()
+            .refused(500, "internal_error");
+        assert!(alice.received().is_empty());
+        server.database().execute_batch("DROP TRIGGER fault").unwrap();
+    }
+    bob.call("send_as_member", send).unwrap();
+    assert_eq!(alice.received(), ["Once."]);
 }
 
 #[test]

@@ -4,6 +4,8 @@ use super::SocialServer;
 use super::support::{Home, Outcome, refused};
 use crate::support::{Value, assert_has, json};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use std::io::Write;
+use std::net::TcpStream;
 
 fn upload(home: &Home, name: &str, content: &[u8]) -> Outcome {
     let content = BASE64_STANDARD.encode(content);
@@ -64,7 +66,24 @@ fn files_are_limited_in_type_size_number_and_total() {
     }
     refused(upload(&bob, "over.pdf", &vec![7; (20 << 20) + 1]), "attachment_too_large");
     let file = upload(&bob, "full.pdf", &vec![7; 20 << 20]).unwrap();
+    assert!(download(&bob, &file).unwrap()["content_base64"] == BASE64_STANDARD.encode(vec![7; 20 << 20]));
     assert!(refused(upload(&bob, "more.txt", b"a"), "rate_limited")["retry_after"].is_i64());
     refused(bob.send_with(&alice, "Six.", json!({"attachments": vec![file; 6]})), "invalid_arguments");
     assert_eq!(files_stored(&server), 1);
+}
+
+#[test]
+fn a_home_whose_uploads_stall_holds_up_nobody_else() {
+    let server = SocialServer::start(&[]);
+    let (alice, bob) = (server.home("Alice"), server.home("Bob"));
+    let begun =
+        format!("POST /mcp HTTP/1.1\r\n{}Content-Length: 999999\r\n\r\n{}", bob.authorization(), " ".repeat(140_000));
+    let stalled = [(); 6].map(|()| TcpStream::connect(server.address).unwrap());
+    for mut connection in &stalled {
+        connection.write_all(begun.as_bytes()).unwrap();
+    }
+    assert_eq!(bob.ask("list_inbox")["events"], json!([]));
+    assert_eq!(upload(&alice, "large.pdf", &[7; 200_000]).unwrap()["size"], 200_000);
+    drop(stalled);
+    assert_eq!(upload(&bob, "large.pdf", &[7; 200_000]).unwrap()["size"], 200_000);
 }

@@ -19,7 +19,7 @@ use std::io::Write;
 use std::os::unix::fs::OpenOptionsExt;
 
 pub const FOLDER: &str = "files";
-pub const MAX_BYTES: usize = 20 << 20;
+const MAX_BYTES: usize = 20 << 20;
 const MAX_PER_MESSAGE: usize = 5;
 const LIFE: i64 = 7 * DAY;
 
@@ -138,10 +138,8 @@ pub fn describe(tx: &Tx, arguments: &Arguments) -> Result<Value> {
     Ok(json!({"attachment": serde_json::from_str::<Value>(&reference)?, "from": Bot::known(tx, &from)?.to_json()}))
 }
 
-pub fn add_content(config: &Config, mut description: Value) -> Result<Value> {
-    let id = description["attachment"]["id"].as_str().ok_or_else(not_found)?;
-    description["content_base64"] = BASE64_STANDARD.encode(fs::read(config.data.join(FOLDER).join(id))?).into();
-    Ok(description)
+pub fn open(config: &Config, reference: &Value) -> Result<File> {
+    Ok(File::open(config.data.join(FOLDER).join(reference["id"].as_str().ok_or_else(not_found)?))?)
 }
 
 /// What cannot be removed now is a stray at the next start.

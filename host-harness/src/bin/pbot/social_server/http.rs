@@ -1,14 +1,16 @@
-//! The routes, and the reading and wrapping of what passes over them.
+//! The routes.
 
 use super::arguments::Arguments;
+use super::bodies::{self, Turns, read_arguments};
 use super::calls::{self, Handler, Kind};
 use super::files::{self, Upload};
 use super::options::{Config, Feature};
 use super::refusal::{Refusal, Result};
+use super::rpc::{self, Call};
 use super::store::Store;
-use super::tx::{Tx, sha256};
+use super::tx::{Tx, new_id, sha256};
 use super::{homes, rooms};
-use axum::body::{Body, Bytes, HttpBody};
+use axum::body::Body;
 use axum::extract::{ConnectInfo, Path, Query, Request, State};
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{Html, IntoResponse, Response};
@@ -17,16 +19,7 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
-use std::time::Duration;
-use tokio::sync::Semaphore;
 use tokio::task::spawn_blocking;
-
-/// Enough for anything but a file.
-const MAX_BODY: usize = 128 << 10;
-const MAX_UPLOAD_BODY: usize = files::MAX_BYTES / 3 * 4 + (1 << 20);
-const BODY_DEADLINE: Duration = Duration::from_secs(120);
-/// Each holds a few copies of its file in memory.
-const TRANSFERS_AT_ONCE: usize = 4;
 
 type Shared = State<Arc<Server>>;
 type Peer = ConnectInfo<SocketAddr>;
@@ -34,7 +27,7 @@ type Peer = ConnectInfo<SocketAddr>;
 struct Server {
     config: Arc<Config>,
     store: Store,
-    transfers: Semaphore,
+    turns: Turns,
 }
 
 pub fn router(config: Arc<Config>, store: Store) -> Router {
@@ -48,7 +41,7 @@ pub fn router(config: Arc<Config>, store: Store) -> Router {
         .method_not_allowed_fallback(async || {
             Refusal::new(405, "method_not_allowed", "this route takes another method")
         })
-        .with_state(Arc::new(Server { config, store, transfers: Semaphore::new(TRANSFERS_AT_ONCE) }))
+        .with_state(Arc::new(Server { config, store, turns: Turns::new() }))
 }
 
 impl IntoResponse for Refusal {
@@ -107,22 +100,6 @@ impl Server {
 
 fn no_route() -> Refusal {
     Refusal::new(404, "not_found", "there is no such route")
-}
-
-async fn read(body: Body, most: usize) -> Result<Bytes> {
-    let too_large =
-        || Refusal::new(413, "payload_too_large", format!("the body must be whole and at most {most} bytes"));
-    if body.size_hint().lower() > most as u64 {
-        return Err(too_large());
-    }
-    let read = tokio::time::timeout(BODY_DEADLINE, axum::body::to_bytes(body, most)).await;
-    read.map_err(|_| Refusal::new(408, "request_timeout", "the body took too long to arrive"))?.map_err(|_| too_large())
-}
-
-async fn read_arguments(body: Body) -> Result<Arguments> {
-    let bytes = read(body, MAX_BODY).await?;
-    let parsed = if bytes.is_empty() { Ok(Value::Null) } else { serde_json::from_slice(&bytes) };
-    Arguments::new(parsed.map_err(|cause| Refusal::invalid(format!("the body is not JSON: {cause}")))?)
 }
 
 async fn platform(State(server): Shared) -> Json<Value> {
@@ -185,11 +162,8 @@ async fn rest(State(server): Shared, ConnectInfo(peer): Peer, request: Request) 
 
 async fn mcp(State(server): Shared, headers: HeaderMap, body: Body) -> Result<Response> {
     let owner = server.owner(&headers).await?;
-    let may_be_large = body.size_hint().upper().is_none_or(|size| size > MAX_BODY as u64);
-    let transfer = if may_be_large { Some(server.transfers.acquire().await?) } else { None };
-    let bytes = read(body, MAX_UPLOAD_BODY).await?;
-    let call =
-        if bytes.len() > MAX_BODY { spawn_blocking(move || Call::large(&bytes)).await?? } else { Call::read(&bytes) };
+    let (bytes, turn) = bodies::read(body, Some((&server.turns, &owner))).await?;
+    let call = if turn.is_some() { spawn_blocking(move || Call::large(&bytes)).await?? } else { Call::read(&bytes) };
     let Call { id, name, arguments } = match call {
         Ok(call) => call,
         Err(error) => return Ok(Json(error).into_response()),
@@ -197,64 +171,23 @@ async fn mcp(State(server): Shared, headers: HeaderMap, body: Body) -> Result<Re
     let is_download = name == "get_attachment";
     let outcome = match Arguments::new(arguments) {
         // In a task of its own, so that a client that hangs up leaves no stray file.
-        Ok(arguments) if name == UPLOAD => tokio::spawn(server.clone().upload(owner, arguments)).await?,
+        Ok(arguments) if name == rpc::UPLOAD => tokio::spawn(server.clone().upload(owner, arguments)).await?,
         Ok(arguments) => server.run_as(owner, move |tx| calls::call_tool(tx, &name, &arguments)).await,
         Err(refusal) => Err(refusal),
     };
-    drop(transfer);
     match outcome {
-        Ok(description) if is_download => {
-            let (_transfer, config) = (server.transfers.acquire().await?, server.config.clone());
-            spawn_blocking(move || tool_answer(id, files::add_content(&config, description))).await?
-        }
-        outcome => tool_answer(id, outcome),
+        Ok(description) if is_download => download(&server.config, id, description),
+        outcome => Ok(Json(rpc::reply(id, outcome)?).into_response()),
     }
 }
 
-fn tool_answer(id: Value, outcome: Result<Value>) -> Result<Response> {
-    let (answer, is_error) = match outcome {
-        Ok(answer) => (answer, false),
-        Err(refusal) if refusal.is_internal() => return Err(refusal),
-        Err(refusal) => (refusal.to_json(), true),
-    };
-    let mut reply = json!({"jsonrpc": "2.0", "id": id, "result": {"content": [{"type": "text"}], "isError": is_error}});
-    reply["result"]["content"][0]["text"] = answer.to_string().into();
-    Ok(Json(reply).into_response())
-}
-
-const UPLOAD: &str = "upload_attachment";
-
-struct Call {
-    id: Value,
-    name: String,
-    arguments: Value,
-}
-
-impl Call {
-    /// Fails with a JSON-RPC error.
-    fn read(bytes: &[u8]) -> Result<Self, Value> {
-        let error = |id: &Value, code: i32, message: &str| json!({"jsonrpc": "2.0", "id": id, "error": {"code": code, "message": message}});
-        let mut request: Value = serde_json::from_slice(bytes)
-            .map_err(|cause| error(&Value::Null, -32700, &format!("parse error: {cause}")))?;
-        let id = request["id"].clone();
-        let name = match (request["method"].as_str(), request["params"]["name"].as_str()) {
-            (Some("tools/call"), Some(name)) => name.into(),
-            (Some("tools/call"), None) => return Err(error(&id, -32602, "invalid params: `name` is missing")),
-            (Some(_), _) => return Err(error(&id, -32601, "method not found: only tools/call is served")),
-            (None, _) => return Err(error(&id, -32600, "invalid request: send one JSON-RPC 2.0 object")),
-        };
-        Ok(Self { id, name, arguments: request["params"]["arguments"].take() })
-    }
-
-    /// Only a file's content may make a body large. Many small values would take far more memory than their text.
-    fn large(bytes: &[u8]) -> Result<Result<Self, Value>> {
-        let refusal = || Refusal::new(413, "payload_too_large", format!("only an upload may pass {MAX_BODY} bytes"));
-        if memchr::memchr3_iter(b',', b'[', b'{', bytes).nth(1000).is_some() {
-            return Err(refusal());
-        }
-        match Self::read(bytes) {
-            Ok(call) if call.name != UPLOAD => Err(refusal()),
-            call => Ok(call),
-        }
-    }
+/// Base64 needs no escapes, so the file is streamed into the place of a marker in the finished reply.
+fn download(config: &Config, id: Value, mut description: Value) -> Result<Response> {
+    let (file, marker) = (files::open(config, &description["attachment"])?, new_id("content")?);
+    description["content_base64"] = marker.as_str().into();
+    let reply = rpc::reply(id, Ok(description))?.to_string();
+    let (before, after) = reply.split_once(&marker).expect("the marker was just put in");
+    let (body, length) = bodies::around_file(before, file, after)?;
+    let headers = [(header::CONTENT_TYPE, "application/json".into()), (header::CONTENT_LENGTH, length.to_string())];
+    Ok((headers, body).into_response())
 }

@@ -5,6 +5,7 @@
 
 mod approvals;
 mod arguments;
+mod bodies;
 mod calls;
 mod chats;
 mod expiry;
@@ -20,6 +21,7 @@ mod options;
 mod presence;
 mod refusal;
 mod rooms;
+mod rpc;
 mod screening;
 mod store;
 mod tx;
