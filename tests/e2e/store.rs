@@ -1,0 +1,1 @@
+//! The store: its format, backups, the doctor, and PostgreSQL.
