@@ -7,9 +7,11 @@ BIOME := npx --yes --cache $(TARGET_DIR)/tools/npm @biomejs/biome@2.6.12
 # Recipes that use this begin with a Node 24 on PATH.
 WITH_NODE := bin=$$(scripts/node24.sh) && PATH="$$bin:$$PATH" &&
 NODE_HOST := host-harness/node
+WEB := host-harness/web
+PAGE := $(WEB)/dist/app.js
 
 .PHONY: help build run test test-examples test-registry test-model bench reference lint lint-scripts wasm-target
-.PHONY: node-package test-hosts lint-node
+.PHONY: node-package test-hosts lint-node page test-web lint-web
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,7 +19,18 @@ help: ## List these targets
 wasm-target:
 	@test -d "$$(rustc --print target-libdir --target $(WASM_TARGET))" || rustup target add $(WASM_TARGET)
 
-build: wasm-target ## Build target/release/pbot and dist/pbot.wasm
+# Any Node from 20 on builds the page. Without one, only `pbot web` is lost.
+page:
+	@if command -v npm >/dev/null; then $(MAKE) -s $(PAGE) || echo "The page did not build; the rest goes on." >&2; \
+	  else echo "npm is missing, so this build will have no \`pbot web\`." >&2; fi
+
+$(WEB)/node_modules/.package-lock.json: $(WEB)/package-lock.json
+	cd $(WEB) && npm ci
+
+$(PAGE): $(WEB)/node_modules/.package-lock.json $(WEB)/package.json $(shell find $(WEB)/src $(WEB)/static)
+	cd $(WEB) && npm run --silent build
+
+build: wasm-target page ## Build target/release/pbot and dist/pbot.wasm
 	$(CARGO) build --release --locked -p pbot
 	@mkdir -p dist
 	$(PBOT) precompile --wasm dist/pbot.wasm
@@ -25,7 +38,7 @@ build: wasm-target ## Build target/release/pbot and dist/pbot.wasm
 %/node_modules/.package-lock.json: %/package-lock.json
 	$(WITH_NODE) cd $* && npm ci
 
-node-package: build $(NODE_HOST)/node_modules/.package-lock.json ## Build the npm package, dist/pbot-VERSION.tgz
+node-package: $(PAGE) build $(NODE_HOST)/node_modules/.package-lock.json ## Build the npm package, dist/pbot-VERSION.tgz
 	$(WITH_NODE) cd $(NODE_HOST) && node build.ts ../../dist/pbot.wasm && rm -rf lib && npx tsc && \
 	  npm pack --silent --pack-destination ../../dist
 
@@ -49,13 +62,16 @@ test-model: build ## Hold a discussion on a small real model, served by llama.cp
 test-hosts: node-package tests/hosts/node_modules/.package-lock.json ## Test the npm package, alone and in dsh and pi
 	$(WITH_NODE) node --test --test-concurrency=2 --test-timeout=600000 'tests/hosts/*.test.ts'
 
+test-web: node-package tests/hosts/node_modules/.package-lock.json tests/web/node_modules/.package-lock.json ## Test the page in Chromium, alone and in dsh
+	$(WITH_NODE) node --test --test-concurrency=2 --test-timeout=600000 'tests/web/*.test.ts'
+
 bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
 	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
 
 reference: ## Rewrite docs/commands.md from the catalog
 	PBOT_WRITE_REFERENCE=1 $(CARGO) test --release --locked -p pbot-guest reference
 
-lint: wasm-target lint-scripts lint-node ## Check formatting and run the linters
+lint: wasm-target lint-scripts lint-node lint-web ## Check formatting and run the linters
 	$(CARGO) fmt --all --check
 	$(CARGO) clippy --release --locked -p pbot-guest --all-targets -- -D warnings
 	$(CARGO) clippy --release --locked -p pbot-guest --target $(WASM_TARGET) -- -D warnings
@@ -76,3 +92,8 @@ lint-scripts:
 lint-node: node-package
 	$(WITH_NODE) $(BIOME) check --error-on-warnings --indent-style=space --line-width=120 \
 	  $$(git ls-files '$(NODE_HOST)/*.ts' 'tests/hosts/*.ts' 'tests/conformance/*.json')
+
+lint-web: $(WEB)/node_modules/.package-lock.json
+	cd $(WEB) && npx tsc
+	$(BIOME) check --error-on-warnings --indent-style=space --line-width=120 \
+	  $$(git ls-files '$(WEB)/src' 'tests/web/*.ts')

@@ -5,17 +5,21 @@ use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::paging::{head, page, preview};
 use crate::api::view::{Plain, SCRIPTED, table, word};
-use crate::kernel::agent::{self, Agent};
-use crate::kernel::record::{self, Event, Said};
+use crate::kernel::agent::{self, Agent, Input};
+use crate::kernel::record::{self, Event, Piece, Said, Source};
 use crate::kernel::{Kernel, specialist};
 use serde_json::{Value, json};
 
 const PREVIEW_LENGTH: usize = 800;
+/// Of what a person or the agent said, in a detailed list.
+const SPEECH_LENGTH: usize = 24_000;
 
 const AGENT_ID: Field = Field::new("agentId", Kind::REFERENCE, "A specialist's id or name, or `coordinator`");
 const SEQ: Field = Field::new("seq", Kind::at_least(0), "Read this one event, instead of listing them");
 const OFFSET: Field = Field::new("offset", Kind::at_least(0), "The first event to list; by default the latest page");
 const LIMIT: Field = Field::new("limit", Kind::int(1, 100, 30), "How many events to list");
+const DETAILED: Field =
+    Field::new("detailed", Kind::Flag, "In JSON, list each event's text and details, and the input that is queued");
 const FORMAT: Field = Field::new("format", Kind::choice(&["json", "text"]), "How to give the one event");
 const TEXT_OFFSET: Field = Field::new("textOffset", Kind::OFFSET, "Where to begin in the one event");
 const TEXT_LIMIT: Field = Field::new("textLimit", Kind::int(2, 24_000, 12_000), "Page size for the one event");
@@ -24,9 +28,15 @@ pub const RECORDS: Command = Command {
     name: "records",
     summary: "Read everything that happened in an agent's conversation.",
     tool: None,
-    actions: &[Action::new("", "", &[AGENT_ID], &[SEQ, OFFSET, LIMIT, FORMAT, TEXT_OFFSET, TEXT_LIMIT], records)
-        .access(Access::Read)
-        .callers(Callers::Human)],
+    actions: &[Action::new(
+        "",
+        "",
+        &[AGENT_ID],
+        &[SEQ, OFFSET, LIMIT, DETAILED, FORMAT, TEXT_OFFSET, TEXT_LIMIT],
+        records,
+    )
+    .access(Access::Read)
+    .callers(Callers::Human)],
 };
 
 /// An event with its stored references filled in.
@@ -44,7 +54,7 @@ fn records(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let total = record::log(&agent.id).len(&kernel.store)?;
     let seq = call.args.maybe_int(&SEQ);
     let (misplaced, advice): (&[Field], _) = match seq {
-        Some(_) => (&[OFFSET, LIMIT], "with seq, page by textOffset and textLimit"),
+        Some(_) => (&[OFFSET, LIMIT, DETAILED], "with seq, page by textOffset and textLimit"),
         None => (&[FORMAT, TEXT_OFFSET, TEXT_LIMIT], "it needs seq"),
     };
     if let Some(field) = misplaced.iter().find(|field| call.args.says_something(field)) {
@@ -69,22 +79,66 @@ fn list(kernel: &Kernel, call: &Call, agent: &Agent, total: u32) -> Result<Plain
         refuse!(InvalidInput, "offset {offset} is past the end; it must be from 0 to {total}");
     }
     let end = total.min(offset + limit);
-    let (mut events, mut rows) = (vec![], vec![]);
+    let (mut events, mut rows, is_detailed) = (vec![], vec![], call.args.flag(&DETAILED));
     for seq in offset..end {
         let Expanded { mut heading, text, details } = expand(kernel, agent, seq)?;
+        if is_detailed {
+            add_details(kernel, &mut heading, &record::log(&agent.id).get(&kernel.store, seq)?.event, &text, &details)?;
+        }
         let text = if text.is_empty() { details.to_string() } else { text };
         let kind = [&heading["type"], &heading["source"]].map(|part| part.as_str().unwrap_or_default()).join(" ");
         rows.push([seq.to_string(), kind, preview(&text, 100)]);
-        heading["preview"] = head(&text, PREVIEW_LENGTH).into();
+        if !is_detailed {
+            heading["preview"] = head(&text, PREVIEW_LENGTH).into();
+        }
         events.push(heading);
     }
     let header =
         json!({"id": agent.id, "parentSession": agent.session, "createdAt": agent.created_at, "cwd": agent.config.cwd});
     let next_offset = (end < total).then_some(end);
-    Ok(Plain {
-        json: json!({"header": header, "total": total, "offset": offset, "nextOffset": next_offset, "events": events}),
-        text: table(["SEQ", "TYPE", "PREVIEW"], rows, "No records."),
-    })
+    let mut json =
+        json!({"header": header, "total": total, "offset": offset, "nextOffset": next_offset, "events": events});
+    if is_detailed {
+        let describe = |input: &Input| {
+            let mut queued = json!({"requestId": input.request_id, "source": word(input.source)});
+            add_input(kernel, &mut queued, &input.pieces).map(|()| queued)
+        };
+        let with_words = agent.inbox.iter().filter(|input| !input.pieces.is_empty());
+        json["queued"] = with_words.map(describe).collect::<Result<_>>()?;
+    }
+    Ok(Plain { json, text: table(["SEQ", "TYPE", "PREVIEW"], rows, "No records.") })
+}
+
+fn add_text(entry: &mut Value, text: &str, limit: usize) {
+    let shown = head(text, limit);
+    (entry["text"], entry["truncated"]) = (shown.into(), (shown.len() < text.len()).into());
+}
+
+/// What was written, and the names of the files that came with it.
+fn add_input(kernel: &Kernel, entry: &mut Value, pieces: &[Piece]) -> Result<()> {
+    let (mut files, mut texts) = (vec![], vec![]);
+    for piece in pieces {
+        match piece {
+            Piece::Attachment(attachment) => files.push(attachment.name.as_str()),
+            _ => texts.push(piece.render(&kernel.store)?),
+        }
+    }
+    add_text(entry, &texts.join("\n\n"), SPEECH_LENGTH);
+    entry["files"] = files.into();
+    Ok(())
+}
+
+fn add_details(kernel: &Kernel, entry: &mut Value, event: &Event, text: &str, details: &Value) -> Result<()> {
+    match event {
+        Event::Input { source: Source::User | Source::Delegated, pieces, .. } => add_input(kernel, entry, pieces)?,
+        Event::Assistant { .. } => add_text(entry, text, SPEECH_LENGTH),
+        _ => add_text(entry, text, PREVIEW_LENGTH),
+    }
+    // Arguments and reasoning can be as long as any text.
+    let brief = details.as_object().into_iter().flatten().filter(|(name, _)| *name != "toolCalls");
+    let cut = |value: &Value| value.as_str().map_or_else(|| value.clone(), |text| head(text, PREVIEW_LENGTH).into());
+    entry["data"] = brief.map(|(name, value)| (name.clone(), cut(value))).collect();
+    Ok(())
 }
 
 fn read_one(kernel: &Kernel, call: &Call, agent: &Agent, seq: u32, total: u32) -> Result<Plain> {

@@ -4,15 +4,21 @@ use super::action::{Access, Action, Call, Command, Outcome, done};
 use super::catalog::RELEASE;
 use super::{approval, history, python, specialists, team};
 use crate::api::error::Result;
-use crate::api::view::{Plain, Show};
+use crate::api::field::{Field, Kind};
+use crate::api::view::{Plain, Show, table};
+use crate::kernel::agent::Agent;
 use crate::kernel::{Kernel, gate};
+use crate::wit::types::Usage;
 use serde_json::json;
+use std::collections::BTreeMap;
+
+const USAGE: Field = Field::new("usage", Kind::Flag, "Add the tokens that agents of every session have used, by model");
 
 pub const STATUS: Command = Command {
     name: "status",
     summary: "Show the workspace, model, specialists, teams and pending approvals.",
     tool: None,
-    actions: &[Action::new("", "", &[], &[], status).access(Access::Read)],
+    actions: &[Action::new("", "", &[], &[USAGE], status).access(Access::Read)],
 };
 
 fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
@@ -36,10 +42,30 @@ fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         teams.show(),
     ];
     blocks.extend((!approvals.approvals.is_empty()).then(|| approvals.show()));
-    let json = json!({
+    let mut json = json!({
         "host": options.host, "release": RELEASE, "workspaceRoot": options.workspace_root, "sessionId": session,
         "model": model, "modelError": model_error, "python": python.json, "controlError": null,
         "history": history.json, "agents": agents.agents, "teams": teams.teams, "approvals": approvals.approvals,
     });
+    if call.args.flag(&USAGE) {
+        let usage = usage(kernel)?;
+        json["usage"] = usage.json;
+        blocks.push(usage.text);
+    }
     done(Plain { json, text: blocks.join("\n\n") })
+}
+
+/// An agent's whole use is put down to its present model.
+fn usage(kernel: &Kernel) -> Result<Plain> {
+    let mut by_model = BTreeMap::<String, Usage>::new();
+    for Agent { config, usage, .. } in kernel.store.last_rows("agent/", u32::MAX)? {
+        if usage.model_calls > 0 {
+            by_model.entry(format!("{}/{}", config.route.provider, config.route.model)).or_default().add(&usage);
+        }
+    }
+    let rows = by_model.iter().map(|(model, usage)| [model.clone(), usage.summary()]).collect();
+    Ok(Plain {
+        json: json!({"total": by_model.values().sum::<Usage>(), "byModel": by_model}),
+        text: table(["MODEL", "USED"], rows, "No model has been called."),
+    })
 }

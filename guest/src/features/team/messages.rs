@@ -19,11 +19,15 @@ use serde_json::json;
 pub const TOOL: &str = "pbot_team_message";
 /// The limit counts bodies, so without this a page of very short messages could be huge.
 const MAX_MESSAGES_PER_PAGE: usize = 1000;
+/// Of each message that `latest` gives.
+const OPENING_LENGTH: u32 = 4000;
 
 const AFTER_SEQ: Field = Field::new("afterSeq", Kind::OFFSET, "Read the messages after this one");
 const SEQ: Field = Field::new("seq", Kind::at_least(1), "Read only this message");
 const OFFSET: Field = Field::new("offset", Kind::OFFSET, "With seq: where to begin in it");
 const LIMIT: Field = Field::new("limit", Kind::int(1, 16_000, 16_000), "Page size in characters");
+const BEFORE_SEQ: Field = Field::new("beforeSeq", Kind::at_least(1), "Only messages before this one");
+const COUNT: Field = Field::new("count", Kind::int(1, 100, 30), "How many messages");
 const TEXT: Field = Field::new("text", Kind::MESSAGE, "The message");
 const REPLY_TO: Field = Field::new("replyTo", Kind::at_least(1), "The seq that it answers");
 
@@ -31,6 +35,15 @@ pub const READ: Action =
     Action::new("read", "Read public messages.", &[TEAM_ID], &[AFTER_SEQ, SEQ, OFFSET, LIMIT], read)
         .access(Access::Read)
         .callers(Callers::Anyone);
+pub const LATEST: Action = Action::new(
+    "latest",
+    "Read the latest public messages, each up to 4,000 characters.",
+    &[TEAM_ID],
+    &[AFTER_SEQ, BEFORE_SEQ, COUNT],
+    latest,
+)
+.access(Access::Read)
+.callers(Callers::Human);
 const POST_ACTION: Action =
     Action::new("post", "Add one. It wakes nobody.", &[TEAM_ID, TEXT], &[REPLY_TO], post).callers(Callers::Anyone);
 
@@ -64,31 +77,47 @@ fn read(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     };
     let (mut messages, mut room) = (vec![], args.int(&LIMIT));
     for seq in seqs.take(MAX_MESSAGES_PER_PAGE) {
-        let post = board.get(&kernel.store, seq)?;
-        let text = post.text.read(&kernel.store)?;
-        let page = page(&text, OFFSET.name, offset, room)?;
-        let Some(left) = room.checked_sub(utf16_len(page.text) as u32).or(messages.is_empty().then_some(0)) else {
+        let message = message(kernel, &board, seq, offset, room)?;
+        let Some(left) = room.checked_sub(utf16_len(&message.text) as u32).or(messages.is_empty().then_some(0)) else {
             break;
         };
-        messages.push(Message {
-            seq,
-            operation_id: post.operation_id.clone(),
-            author: post.author.clone(),
-            text: page.text.into(),
-            reply_to: post.reply_to,
-            run_id: post.run_id.clone(),
-            source: post.source.clone(),
-            offset,
-            total_length: page.total_length,
-            next_offset: page.next_offset,
-        });
-        room = left;
-        if room == 0 || page.next_offset.is_some() {
+        room = if message.next_offset.is_some() { 0 } else { left };
+        messages.push(message);
+        if room == 0 {
             break;
         }
     }
     let next_after_seq = messages.last().map(|message| message.seq).filter(|seq| only.is_none() && *seq < last_seq);
     done(Page { team_id: team.id.clone(), messages, last_seq, next_after_seq, scripted: team.scripted })
+}
+
+fn latest(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    let (team, args) = (target(kernel, call)?, &call.args);
+    let board = Board::new(&team.id);
+    let last_seq = board.last_seq(&kernel.store)?;
+    let last = args.maybe_int(&BEFORE_SEQ).map_or(last_seq, |before| last_seq.min(before - 1));
+    let after = last.saturating_sub(args.int(&COUNT)).max(args.int(&AFTER_SEQ));
+    let messages = (after..last).map(|index| message(kernel, &board, index + 1, 0, OPENING_LENGTH));
+    let (messages, next_after_seq) = (messages.collect::<Result<_>>()?, (last < last_seq).then_some(last));
+    done(Page { team_id: team.id.clone(), messages, last_seq, next_after_seq, scripted: team.scripted })
+}
+
+fn message(kernel: &Kernel, board: &Board, seq: u32, offset: u32, limit: u32) -> Result<Message> {
+    let post = board.get(&kernel.store, seq)?;
+    let text = post.text.read(&kernel.store)?;
+    let page = page(&text, OFFSET.name, offset, limit)?;
+    Ok(Message {
+        seq,
+        operation_id: post.operation_id.clone(),
+        author: post.author.clone(),
+        text: page.text.into(),
+        reply_to: post.reply_to,
+        run_id: post.run_id.clone(),
+        source: post.source.clone(),
+        offset,
+        total_length: page.total_length,
+        next_offset: page.next_offset,
+    })
 }
 
 fn post(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

@@ -39,6 +39,7 @@ pub const TEAM: Command = Command {
         Action::new("status", "Show its latest batch and unresolved turns.", &[TEAM_ID], &[], status)
             .access(Access::Read),
         messages::READ,
+        messages::LATEST,
         batch::RUN,
         Action::new("pause", "Start no more turns; those under way finish.", &[TEAM_ID], &[], pause),
         Action::new("close", "Close a team that has no work. Members and messages stay.", &[TEAM_ID], &[], close),

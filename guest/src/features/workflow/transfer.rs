@@ -48,6 +48,8 @@ pub struct Change {
     member_ids: Vec<String>,
     workflow_ids: Vec<String>,
     missing_routes: Vec<Value>,
+    /// Its names, for a preview.
+    incoming: Value,
 }
 
 pub fn as_document(json: Value) -> Result<Outcome> {
@@ -73,7 +75,9 @@ fn import(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     };
     let remap = args.typed::<Option<Map<String, Value>>>(&ROUTE_REMAP)?;
     let mut library = Rc::unwrap_or_clone(library::load(kernel)?);
-    let (members, workflows, missing_routes) = match files::parse(document, what)? {
+    let document = files::parse(document, what)?;
+    let is_recipe = matches!(document, Document::Recipe(_));
+    let (members, workflows, missing_routes) = match document {
         Document::Recipe(_) if policy == "replace" => {
             refuse!(InvalidInput, "policy for a recipe must be merge or copy")
         }
@@ -96,7 +100,7 @@ fn import(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if policy == "replace" {
         (library.members, library.workflows) = Default::default();
     }
-    let change = Change { missing_routes, ..Change::new(&members, &workflows, what.into()) };
+    let change = Change { missing_routes, ..Change::new(&members, &workflows, is_recipe, what.into()) };
     merge(&mut library.members, members);
     merge(&mut library.workflows, workflows);
     change.preview_or_apply(kernel, call, library)
@@ -138,27 +142,33 @@ fn missing_routes(kernel: &Kernel, members: &[Member]) -> Vec<Value> {
     for member in members {
         for (kind, route) in [("primary", Some(member.routes.primary())), ("fallback", member.routes.fallback())] {
             let route = route.filter(is_missing);
-            missing.extend(route.map(
-                |route| json!({"agentId": member.id, "kind": kind, "provider": route.provider, "model": route.model}),
-            ));
+            missing.extend(route.map(|route| {
+                json!({
+                    "agentId": member.id, "agentName": member.name, "kind": kind, "provider": route.provider,
+                    "model": route.model, "primary": member.routes.primary(),
+                })
+            }));
         }
     }
     missing
 }
 
 impl Change {
-    fn new(members: &[Member], workflows: &[Workflow], what: String) -> Self {
+    fn new(members: &[Member], workflows: &[Workflow], is_recipe: bool, what: String) -> Self {
+        let member_names: Vec<_> = members.iter().map(|member| &member.name).collect();
+        let names: Vec<_> = workflows.iter().map(|workflow| &workflow.name).collect();
         let member_ids = members.iter().map(|member| member.id.clone()).collect();
         Self {
             what,
             member_ids,
             workflow_ids: workflows.iter().map(|workflow| workflow.id.clone()).collect(),
             missing_routes: vec![],
+            incoming: json!({"isRecipe": is_recipe, "members": member_names, "workflows": names}),
         }
     }
 
     pub fn of_recipe(recipe: &Recipe, what: String) -> Self {
-        Self::new(&recipe.agents, std::slice::from_ref(&recipe.squad), what)
+        Self::new(&recipe.agents, std::slice::from_ref(&recipe.squad), true, what)
     }
 
     /// Says what making the library `after` would do, and does it if the call has an expected revision.
@@ -214,7 +224,7 @@ impl Change {
         let mut json = json!({
             "applied": false, "definitionRevision": before.revision, "workflowIds": self.workflow_ids,
             "conflicts": {"agents": agents, "squads": squads}, "affectedSquads": affected,
-            "missingRoutes": self.missing_routes, "deletions": deletions,
+            "missingRoutes": self.missing_routes, "deletions": deletions, "incoming": self.incoming,
         });
         match (call.args.maybe_int(&EXPECTED_REVISION), missing) {
             (None, missing) => lines.push(missing.unwrap_or(format!(

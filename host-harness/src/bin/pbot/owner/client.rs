@@ -213,7 +213,9 @@ impl Client {
         match self.engine {
             Engine::Child(mut child) if is_leaving => drop(child.wait()),
             Engine::Here(serving) => drop(serving.await),
-            Engine::Child(_) | Engine::Elsewhere => {}
+            // A server outlives many owners, and must not gather their remains.
+            Engine::Child(mut child) => drop(std::thread::spawn(move || child.wait())),
+            Engine::Elsewhere => {}
         }
     }
 }

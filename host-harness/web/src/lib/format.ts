@@ -1,0 +1,42 @@
+// Numbers and times, as the reader's language writes them.
+
+import { Cell } from "./cell.ts";
+import { language, words } from "./words.ts";
+
+const t = words({ h: ["h", "小时"], m: ["m", "分"], s: ["s", "秒"] });
+
+/** The time, to the second. */
+export const clock = new Cell(Date.now());
+setInterval(() => {
+  clock.value = Date.now();
+}, 1000);
+
+function inEachLanguage<T>(make: (locale: string) => T): () => T {
+  const made: { en?: T; zh?: T } = {};
+  return () => {
+    made[language.value] ??= make(language.value);
+    return made[language.value] as T;
+  };
+}
+
+const numbers = inEachLanguage((locale) => new Intl.NumberFormat(locale));
+const times = inEachLanguage((locale) => new Intl.DateTimeFormat(locale, { timeStyle: "short" }));
+const dates = inEachLanguage((locale) => new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" }));
+
+/** A count that is not known is a dash, never a zero. */
+export const number = (value: number | null | undefined): string => (value == null ? "–" : numbers().format(value));
+
+export function moment(time: number | string): string {
+  const date = new Date(time);
+  return (date.toDateString() === new Date().toDateString() ? times : dates)().format(date);
+}
+
+export function duration(ms: number): string {
+  const seconds = Math.max(0, Math.round(ms / 1000));
+  const minutes = Math.floor(seconds / 60);
+  if (minutes === 0) return `${seconds}${t.s}`;
+  if (minutes < 60) return `${minutes}${t.m} ${seconds % 60}${t.s}`;
+  return `${Math.floor(minutes / 60)}${t.h} ${minutes % 60}${t.m}`;
+}
+
+export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1) || path;

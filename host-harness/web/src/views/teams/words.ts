@@ -1,0 +1,53 @@
+import { words } from "../../lib/words.ts";
+
+export const t = words({
+  title: ["Teams", "团队"],
+  add: ["New team", "新建团队"],
+  none: ["No teams yet", "还没有团队"],
+  pick: ["Choose a team", "选择一个团队"],
+  about: [
+    "A team's specialists work in rounds, and see one another's answers.",
+    "团队中的专家按轮次工作，并能看到彼此的回答。",
+  ],
+  brief: ["Brief", "目标与背景"],
+  seats: ["Members, in the order that you tick them", "成员（按勾选顺序发言）"],
+  noneFree: [
+    "Every specialist is in an open team, or there is none. Start one under Specialists.",
+    "没有空闲的专家。请先在“专家”中新建。",
+  ],
+  role: ["Role", "职责"],
+  roleOf: [(name: string) => `${name}'s role`, (name: string) => `${name} 的职责`],
+  messageCount: [(count: string) => `${count} posted`, (count: string) => `${count} 条消息`],
+  runTitle: [(name: string) => `Run ${name}`, (name: string) => `运行 ${name}`],
+  instruction: ["What each member is asked", "每位成员要完成的任务"],
+  mode: ["Mode", "模式"],
+  roundRobin: ["One after another", "依次发言"],
+  parallel: ["In parallel", "并行"],
+  rounds: ["Rounds", "轮数"],
+  maxConcurrent: ["At work at once, in parallel", "并行时的最大人数"],
+  timeoutSeconds: ["Deadline, in seconds", "时限（秒）"],
+  pause: ["Pause", "暂停"],
+  close: ["Close the team", "关闭团队"],
+  closeText: [
+    "It can never be run or posted to again. Its members and messages stay.",
+    "关闭后不能再运行或发帖。成员和消息会保留。",
+  ],
+  round: [
+    (round: number, of: number) => `Round ${round} of ${of}`,
+    (round: number, of: number) => `第 ${round}/${of} 轮`,
+  ],
+  answers: [
+    (done: number, of: number) => `${done} of ${of} answers`,
+    (done: number, of: number) => `已回答 ${done}/${of}`,
+  ],
+  sections: ["Sections", "分区"],
+  messages: ["Messages", "消息"],
+  silent: ["No public messages yet", "还没有公开消息"],
+  howToBegin: ["Run the team, or post something for it to read.", "运行团队，或发一条消息给成员。"],
+  post: ["Post to the team; this wakes nobody", "发消息给团队（不会唤醒成员）"],
+  reply: [(seq: number) => `Reply to #${seq}`, (seq: number) => `回复 #${seq}`],
+  noReply: ["Cancel the reply", "取消回复"],
+  unresolved: ["Turns with no published answer", "没有公开回答的轮次"],
+  latestBatch: ["Latest batch", "最近一批"],
+  inRound: [(round: number) => `Round ${round}`, (round: number) => `第 ${round} 轮`],
+});
