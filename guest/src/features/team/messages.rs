@@ -11,7 +11,10 @@ use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::board::{Board, Post};
 use crate::kernel::cycle::Cycle;
+use crate::kernel::mandate::Party;
+use crate::kernel::run::Subject;
 use crate::kernel::text::Text;
+use crate::kernel::trace;
 use crate::wit::team::{AnswerSource, Author, AuthorKind, Message, Page};
 use crate::wit::types::Role;
 use serde_json::json;
@@ -148,6 +151,8 @@ fn post(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if let Some(seq) = reply_to.filter(|seq| *seq > last_seq) {
         refuse!(NotFound, "replyTo: there is no message {seq}; the last is {last_seq}");
     }
+    let parties = (Party::of(call.role()), Party::Group(Subject::Team(team.id.clone())));
+    trace::told(kernel, &team.session, parties, trace::Role::Post, text);
     let text = Text::new(&mut kernel.store, text);
     let seq = append(
         kernel,

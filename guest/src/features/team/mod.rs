@@ -115,7 +115,7 @@ fn index(session: &str) -> Log<String> {
     Log::new("teams", session)
 }
 
-fn get(kernel: &Kernel, id: &str) -> Result<Rc<Team>> {
+pub fn get(kernel: &Kernel, id: &str) -> Result<Rc<Team>> {
     kernel.store.require(&key(id))
 }
 

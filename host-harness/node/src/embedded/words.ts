@@ -9,7 +9,7 @@ const SHORTHANDS: Record<string, string> = { "": "status", agents: "agent list",
 const FOR_HOSTS = ["session", "inbox"];
 const WORD = /(?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])(?:"(?:\\.|[^"\\])*"|[^\s"])*|["']/gs;
 
-export const commands = catalog.commands.filter(({ name }) => !FOR_HOSTS.includes(name));
+export const commands = catalog.commands.filter(({ name, tool }) => !FOR_HOSTS.includes(name) && tool?.name !== name);
 
 export interface Line {
   name: string;
@@ -78,6 +78,7 @@ function typed(field: Field, words: string[]): unknown {
 }
 
 function fromWords(command: Command, words: string[]): Line {
+  if (command.defaultAction && (words[0] ?? "-").startsWith("-")) words.unshift(command.defaultAction);
   const action = command.actions.find(({ name }) => name === "" || name === words[0]);
   if (!action) {
     usage(`${command.name} takes an action (${command.actions.map(({ name }) => name).join(", ")}) or one JSON object`);
