@@ -2,39 +2,80 @@
 
 use super::chat::message;
 use super::draft::{Decoder, Draft, text};
+use super::failure::failure;
 use super::table::Provider;
 use super::wire::{self, Outgoing, Seal, object};
-use crate::wit::model::{Failure, Message, Part, Reasoning, Request, Speaker, Stop, Tokens};
-use genai::ModelIden;
-use genai::adapter::AdapterKind;
-use genai::chat::{CacheControl, ChatOptions};
+use crate::wit::model::{Failure, FailureKind, Message, Part, Reasoning, Request, Speaker, Stop, Tokens};
 use serde_json::{Value, json};
+use std::collections::HashMap;
+
+/// The API refuses a smaller `budget_tokens`.
+const MIN_THINKING_BUDGET: u32 = 1024;
 
 pub(super) fn encode(provider: &Provider, request: Request, seal: &Seal) -> Result<Outgoing, Failure> {
-    // genai needs the name to choose the thinking options. The suffix stops it reading `-max` as an effort.
-    let model = ModelIden::new(AdapterKind::Anthropic, format!("{}-x", request.route.model));
-    // These go in the extra body because genai moves thinking blocks to the front of their message, and would turn
-    // a tool named `web_search` into Anthropic's own.
-    let messages = messages(request.messages, seal)?;
-    let mut body = object([("model", request.route.model.into()), ("messages", messages.into())]);
+    let claude = Claude::named(&request.route.model);
+    // The API needs a cap, and refuses one above the model's limit.
+    let limit = provider.max_output_tokens.unwrap_or(claude.output_limit());
+    let cap = request.max_output_tokens.map_or(limit, |cap| cap.min(limit));
+    let mut body = request.thinking.map_or(json!({}), |effort| claude.thinking(&effort, cap));
+    body["model"] = request.route.model.into();
+    body["max_tokens"] = cap.into();
+    body["stream"] = true.into();
+    if !request.system.is_empty() {
+        body["system"] = json!([{"type": "text", "text": request.system, "cache_control": {"type": "ephemeral"}}]);
+    }
     wire::add_tools(&mut body, request.tools, |tool, schema| {
         object([("name", tool.name.into()), ("description", tool.description.into()), ("input_schema", schema)])
     })?;
+    body["messages"] = messages(request.messages, seal)?.into();
     let mut headers = wire::key_header(provider, "x-api-key", "");
     headers.push(("anthropic-version", "2023-06-01".to_owned()));
-    Ok(Outgoing {
-        model,
-        path: wire::versioned(provider, "v1", "messages"),
-        headers,
-        chat: wire::genai_request(request.system, Vec::new()),
-        options: ChatOptions {
-            max_tokens: request.max_output_tokens,
-            reasoning_effort: wire::genai_effort(request.thinking.as_deref()),
-            cache_control: Some(CacheControl::Ephemeral),
-            extra_body: Some(body),
-            ..ChatOptions::default()
-        },
-    })
+    let path = wire::versioned(provider, "v1", "messages");
+    Ok(Outgoing { path, headers, body: body.to_string().into(), decoder: Box::<Events>::default() })
+}
+
+/// What a model's name says of the options that it takes.
+struct Claude<'a> {
+    name: &'a str,
+    /// Absent for another maker's model behind this API.
+    version: Option<(u8, u8)>,
+}
+
+impl<'a> Claude<'a> {
+    fn named(name: &'a str) -> Self {
+        let words = name.split_once("claude-").unwrap_or_default().1.split(['-', '.', '@']);
+        let mut numbers = words.filter_map(|word| word.parse().ok());
+        Self { name, version: numbers.next().map(|major| (major, numbers.next().unwrap_or(0))) }
+    }
+
+    fn is_since(&self, version: (u8, u8)) -> bool {
+        self.version >= Some(version)
+    }
+
+    fn output_limit(&self) -> u32 {
+        match self.version {
+            Some((5.., _)) if !self.name.contains("sonnet") => 128_000,
+            Some((5.., _) | (4, 5..)) => 64_000,
+            Some((3, ..7)) => 4096,
+            _ => 32_000,
+        }
+    }
+
+    /// The fields of a request that set `effort`. Where thinking cannot be turned off, `none` is the least of it.
+    fn thinking(&self, effort: &str, cap: u32) -> Value {
+        let always_thinks = self.is_since((5, 5)) || self.name.contains("fable") || self.name.contains("mythos");
+        // A budget counts against the cap, and must leave room for the answer.
+        let budget = wire::thinking_budget(effort).min(cap / 2);
+        let adaptive = |effort| json!({"thinking": {"type": "adaptive"}, "output_config": {"effort": effort}});
+        match effort {
+            "none" if always_thinks && self.name.contains("sonnet") => json!({"thinking": {"type": "between_tools"}}),
+            "none" if always_thinks => adaptive("low"),
+            "none" => json!({"thinking": {"type": "disabled"}}),
+            _ if always_thinks || self.is_since((4, 6)) => adaptive(effort),
+            _ if budget < MIN_THINKING_BUDGET => json!({}),
+            _ => json!({"thinking": {"type": "enabled", "budget_tokens": budget}}),
+        }
+    }
 }
 
 fn messages(conversation: Vec<Message>, seal: &Seal) -> Result<Vec<Value>, Failure> {
@@ -90,11 +131,11 @@ fn block(part: Part, seal: &Seal) -> Result<Option<Value>, Failure> {
     }))
 }
 
-/// The block that is streaming. Blocks come one after another.
+/// The blocks that need remembering, by `index`. Gateways interleave those of parallel calls.
 #[derive(Default)]
-pub(super) enum Events {
-    #[default]
-    Other,
+struct Events(HashMap<Option<u64>, Block>);
+
+enum Block {
     Thinking {
         signature: String,
     },
@@ -107,58 +148,86 @@ pub(super) enum Events {
 
 impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        let index = event["index"].as_u64();
         match text(&event["type"]) {
             "message_start" => usage(&event["message"]["usage"], draft),
             "content_block_start" => {
                 let block = &event["content_block"];
-                match text(&block["type"]) {
-                    "thinking" => *self = Self::Thinking { signature: String::new() },
-                    "redacted_thinking" => draft.seal_reasoning(block),
-                    "tool_use" => {
-                        let position = draft.open_call(text(&block["id"]), text(&block["name"]));
-                        *self = Self::ToolUse { position, input: block["input"].clone() };
-                    }
-                    _ => {}
-                }
-                self.content(block, draft);
+                self.start(index, block, draft);
+                self.content(index, block, draft)?;
             }
-            "content_block_delta" => self.content(&event["delta"], draft),
-            "content_block_stop" => match std::mem::take(self) {
-                Self::Thinking { signature } => draft.seal_reasoning(&signature.into()),
-                Self::ToolUse { position, input } => {
-                    let given = input.as_object().is_some_and(|input| !input.is_empty());
-                    if given && draft.call(position).is_some_and(|call| call.arguments.is_empty()) {
-                        draft.arguments(position, &input);
-                    }
+            "content_block_delta" => self.content(index, &event["delta"], draft)?,
+            "content_block_stop" => {
+                if let Some(Block::Thinking { signature }) = self.0.get_mut(&index) {
+                    draft.seal_reasoning(&std::mem::take(signature).into());
                 }
-                Self::Other => {}
-            },
+            }
             "message_delta" => {
                 usage(&event["usage"], draft);
-                draft.stop = Some(match text(&event["delta"]["stop_reason"]) {
+                let reason = text(&event["delta"]["stop_reason"]);
+                draft.promised_call |= reason == "tool_use";
+                draft.stop = Some(match reason {
                     "" => return Ok(()),
                     "end_turn" | "tool_use" | "stop_sequence" => Stop::Finished,
                     "max_tokens" | "model_context_window_exceeded" => Stop::Length,
                     other => Stop::Other(other.to_owned()),
                 });
             }
+            "message_stop" => draft.closed = true,
             _ => {}
         }
         Ok(())
     }
+
+    fn end(&mut self, draft: &mut Draft) {
+        self.0.drain().for_each(|(_, block)| block.close(draft));
+    }
+}
+
+impl Block {
+    fn close(self, draft: &mut Draft) {
+        if let Self::ToolUse { position, input } = self
+            && input.as_object().is_some_and(|input| !input.is_empty())
+            && draft.call(position).is_some_and(|call| call.arguments.is_empty())
+        {
+            draft.arguments(position, &input);
+        }
+    }
 }
 
 impl Events {
-    fn content(&mut self, piece: &Value, draft: &mut Draft) {
-        match self {
-            Self::Other => draft.text(text(&piece["text"])),
-            Self::Thinking { signature } => {
+    fn start(&mut self, index: Option<u64>, block: &Value, draft: &mut Draft) {
+        if let Some(earlier) = self.0.remove(&index) {
+            earlier.close(draft);
+        }
+        let started = match text(&block["type"]) {
+            "thinking" => Block::Thinking { signature: String::new() },
+            "redacted_thinking" => return draft.seal_reasoning(block),
+            "tool_use" => {
+                let position = draft.open_call(text(&block["id"]), text(&block["name"]));
+                Block::ToolUse { position, input: block["input"].clone() }
+            }
+            _ => return,
+        };
+        draft.grow(size_of::<Block>() + block["input"].to_string().len());
+        self.0.insert(index, started);
+    }
+
+    fn content(&mut self, index: Option<u64>, piece: &Value, draft: &mut Draft) -> Result<(), Failure> {
+        draft.text(text(&piece["text"]));
+        match self.0.get_mut(&index) {
+            Some(Block::ToolUse { position, .. }) => draft.arguments(*position, &piece["partial_json"]),
+            _ if !text(&piece["partial_json"]).is_empty() => {
+                return Err(failure(FailureKind::Transient, "arguments came for a tool call that had not begun"));
+            }
+            Some(Block::Thinking { signature }) => {
                 draft.reasoning(text(&piece["thinking"]));
                 draft.grow(text(&piece["signature"]).len());
                 signature.push_str(text(&piece["signature"]));
             }
-            Self::ToolUse { position, .. } => draft.arguments(*position, &piece["partial_json"]),
+            None => {}
         }
+        Ok(())
     }
 }
 

@@ -1,23 +1,26 @@
 //! One streamed HTTP request, from connecting to the last event.
 
-use super::direct::{self, Framing};
-use super::draft::{Decoder, Reader};
+use super::draft::Draft;
 use super::failure::{self, failure};
+use super::framing::{Framing, Splitter};
+use super::reader::Reader;
 use super::table::{Api, Provider, parse_base_url};
 use super::wire::{Outgoing, Seal};
 use super::{anthropic, chat, gemini, ollama, responses};
 use crate::Deltas;
 use crate::wit::model::{Failure, FailureKind, Reply, Request};
-use futures_util::StreamExt;
-use genai::chat::{ChatFrameSink, FrameCtx, RawFrameRef};
-use genai::resolver::{AuthData, Endpoint};
-use reqwest::Url;
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{RequestBuilder, Response, Url};
 use std::net::IpAddr;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::OnceLock;
 use std::time::Duration;
-use tracing::instrument::WithSubscriber;
+use tokio::time::{Instant, timeout, timeout_at};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// How long to wait for the end of the body after the last event. Only a finished response frees its connection.
+const LINGER: Duration = Duration::from_millis(100);
 
 pub(crate) fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
@@ -55,33 +58,6 @@ impl Clients {
     }
 }
 
-/// A [`Reader`] that the transport feeds while the attempt watches it.
-pub(super) struct SharedReader(Mutex<Reader>);
-
-impl SharedReader {
-    pub fn lock(&self) -> MutexGuard<'_, Reader> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Ends when no content has come for `limit`.
-    async fn silence(&self, limit: Duration) -> Failure {
-        loop {
-            let quiet = self.lock().last_content.elapsed();
-            if quiet >= limit {
-                let message = format!("no content came for {} s (idle_timeout_seconds)", limit.as_secs());
-                return failure(FailureKind::Transient, message);
-            }
-            tokio::time::sleep(limit - quiet).await;
-        }
-    }
-}
-
-impl ChatFrameSink for SharedReader {
-    fn on_frame(&self, _: &FrameCtx, frame: RawFrameRef<'_>) {
-        self.lock().read(frame.data);
-    }
-}
-
 pub(super) async fn send(
     clients: &Clients,
     provider: &Provider,
@@ -91,41 +67,18 @@ pub(super) async fn send(
     let base = parse_base_url(&provider.base_url).map_err(|problem| failure(FailureKind::Rejected, problem))?;
     let client = clients.get(&base)?;
     let seal = Seal::new(&request.route);
-    let decoder: Box<dyn Decoder> = match provider.api {
-        Api::OpenaiResponses => Box::<responses::Events>::default(),
-        Api::Anthropic => Box::<anthropic::Events>::default(),
-        Api::Gemini => Box::new(gemini::Events),
-        Api::Ollama => Box::new(ollama::Events),
-        _ => Box::<chat::Events>::default(),
-    };
-    let reader = Arc::new(SharedReader(Mutex::new(Reader::new(decoder, seal.clone(), deltas))));
-    let stream = async {
-        let outgoing = match provider.api {
-            Api::OpenaiResponses => responses::encode(provider, request, &seal)?,
-            Api::Anthropic => anthropic::encode(provider, request, &seal)?,
-            Api::Gemini => gemini::encode(provider, request, &seal)?,
-            Api::Deepseek => chat::encode_deepseek(provider, &base, request, &seal)?,
-            Api::Ollama => {
-                let (url, body) = (endpoint(base, ollama::PATH), ollama::body(provider, request)?.to_string().into());
-                return direct::stream(client, url, provider, body, Framing::JsonLines, &reader).await;
-            }
-            // Gateways answer HTTP 200 with an error as a plain body, which genai discards unseen.
-            _ => {
-                let body = chat::body(provider, &base, request, &seal)?.into_bytes();
-                let url = endpoint(base, chat::PATH);
-                return direct::stream(client, url, provider, body, Framing::ServerSentEvents, &reader).await;
-            }
-        };
-        // genai logs error bodies unmasked, and they can quote the key.
-        let silent = tracing::Dispatch::none();
-        stream_through_genai(client, base, outgoing, &reader).with_subscriber(silent).await
-    };
-    let ended = tokio::select! {
-        biased;
-        ended = stream => ended,
-        failure = reader.silence(Duration::from_secs(provider.idle_timeout_seconds.into())) => Err(failure),
-    };
-    reader.lock().finish(ended)
+    let Outgoing { path, headers, body, decoder } = match provider.api {
+        Api::OpenaiResponses => responses::encode(provider, request, &seal),
+        Api::Anthropic => anthropic::encode(provider, request, &seal),
+        Api::Gemini => gemini::encode(provider, request, &seal),
+        Api::Ollama => ollama::encode(provider, request),
+        _ => chat::encode(provider, &base, request, &seal),
+    }?;
+    let post = client.post(endpoint(base, &path)).header(CONTENT_TYPE, "application/json").body(body);
+    let post = headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
+    let mut reader = Reader::new(decoder, Draft::new(seal, deltas));
+    let ended = stream(post, provider, &mut reader).await;
+    reader.finish(ended)
 }
 
 /// `path`, with any query, after `base`, which keeps its own query.
@@ -138,37 +91,56 @@ fn endpoint(mut base: Url, path: &str) -> Url {
     base
 }
 
-async fn stream_through_genai(
-    client: reqwest::Client,
-    base: Url,
-    outgoing: Outgoing,
-    reader: &Arc<SharedReader>,
-) -> Result<(), Failure> {
-    let Outgoing { model, path, headers, chat, mut options } = outgoing;
-    let target = genai::ServiceTarget {
-        model,
-        endpoint: Endpoint::from_owned(base.as_str()),
-        // With the address and headers given whole, genai looks for no key and sends no empty one.
-        auth: AuthData::RequestOverride { url: endpoint(base, &path).into(), headers: headers.into() },
-    };
-    options.raw_frame_sink = Some(reader.clone());
-    let refused = |error: genai::Error| failure(FailureKind::Rejected, error.to_string());
-    let client = genai::Client::builder().with_reqwest(client).build().map_err(refused)?;
-    let mut stream = client.exec_chat_stream(target, chat, Some(&options)).await.map_err(refused)?.stream;
-    drop(options);
-    while let Some(event) = stream.next().await {
-        // genai's other errors are opinions on an event that the reader has judged for itself.
-        if let Err(genai::Error::WebStream { error, .. }) = event {
-            return Err(match error.downcast_ref() {
-                Some(genai::Error::HttpError { status, headers, body, .. }) => {
-                    failure::from_status(*status, headers, body)
-                }
-                _ => failure::from_transport(&*error),
-            });
+async fn stream(post: RequestBuilder, provider: &Provider, reader: &mut Reader) -> Result<(), Failure> {
+    let idle = Duration::from_secs(provider.idle_timeout_seconds.into());
+    let mut response = unless_silent(reader.last_content, idle, post.send()).await?;
+    if !response.status().is_success() {
+        return Err(refusal(response, reader.last_content, idle).await);
+    }
+    let mut splitter =
+        Splitter::new(if provider.api == Api::Ollama { Framing::JsonLines } else { Framing::ServerSentEvents });
+    while let Some(chunk) = unless_silent(reader.last_content, idle, response.chunk()).await? {
+        splitter.feed(&chunk, reader);
+        if reader.has_failed() {
+            return Ok(());
         }
-        if reader.lock().has_failed() {
+        if reader.is_closed() {
+            let rest = async {
+                while !reader.has_failed()
+                    && let Ok(Some(chunk)) = response.chunk().await
+                {
+                    splitter.feed(&chunk, reader);
+                }
+            };
+            let _ = timeout(LINGER, rest).await;
             break;
         }
     }
+    splitter.finish(reader);
     Ok(())
+}
+
+/// The time runs from the last content, so keep-alives do not extend it.
+async fn unless_silent<T>(
+    since: Instant,
+    limit: Duration,
+    step: impl Future<Output = reqwest::Result<T>>,
+) -> Result<T, Failure> {
+    match timeout_at(since + limit, step).await {
+        Ok(outcome) => outcome.map_err(|error| failure::from_transport(&error)),
+        Err(_) => Err(failure(
+            FailureKind::Transient,
+            format!("no content came for {} s (idle_timeout_seconds)", limit.as_secs()),
+        )),
+    }
+}
+
+async fn refusal(mut response: Response, since: Instant, idle: Duration) -> Failure {
+    let mut body = Vec::new();
+    while body.len() < MAX_ERROR_BYTES
+        && let Ok(Some(chunk)) = unless_silent(since, idle, response.chunk()).await
+    {
+        body.extend_from_slice(&chunk);
+    }
+    failure::from_status(response.status(), response.headers(), &String::from_utf8_lossy(&body))
 }

@@ -3,18 +3,16 @@
 use super::draft::{Decoder, Draft, items, text, tokens};
 use super::failure::{self, failure};
 use super::table::{Api, Provider};
-use super::wire::{self, NEUTRAL_MODEL, Outgoing, Seal, object};
+use super::wire::{self, Outgoing, Seal, object};
 use crate::wit::model::{Failure, FailureKind, Message, Part, Reasoning, Request, Speaker, Stop, ToolSpec};
-use genai::ModelIden;
-use genai::adapter::AdapterKind;
-use genai::chat::{ChatOptions, ChatRequest};
 use reqwest::Url;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
-pub(super) const PATH: &str = "chat/completions";
+/// Ordinary text has about four bytes to a token. With twice that, part of it was not counted.
+const MAX_BYTES_PER_TOKEN: u64 = 8;
 
 /// The names under which servers stream reasoning, and take it back.
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
@@ -28,28 +26,24 @@ struct Dialect<'a> {
     google: bool,
 }
 
-/// All of it goes in genai's extra body, so that the messages are shaped in one place.
-pub(super) fn encode_deepseek(
-    provider: &Provider,
-    base: &Url,
-    request: Request,
-    seal: &Seal,
-) -> Result<Outgoing, Failure> {
+pub(super) fn encode(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Outgoing, Failure> {
+    let body = body(provider, base, request, seal)?;
+    let text_bytes: usize = body.messages.iter().map(|entry| entry.content.as_str().map_or(0, str::len)).sum();
+    // A buffer of about the right size, since growing one copies it and wastes as much again.
+    let mut bytes =
+        Vec::with_capacity(text_bytes + text_bytes / 16 + 136 * body.messages.len() + 1024 * body.tools.len());
+    serde_json::to_writer(&mut bytes, &body).expect("a body has only string keys");
     Ok(Outgoing {
-        model: ModelIden::new(AdapterKind::DeepSeek, NEUTRAL_MODEL),
-        path: PATH.to_owned(),
+        path: "chat/completions".to_owned(),
         headers: wire::bearer(provider),
-        chat: ChatRequest::default(),
-        options: ChatOptions {
-            extra_body: Some(json!(body(provider, base, request, seal)?)),
-            ..ChatOptions::default()
-        },
+        body: bytes,
+        decoder: Box::new(Events { sent_bytes: text_bytes as u64, ..Events::default() }),
     })
 }
 
 /// Typed, since a tree of JSON values for each message of each request is most of what a long tool loop costs.
 #[derive(Serialize)]
-pub(super) struct Body {
+struct Body {
     model: String,
     messages: Vec<Entry>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -97,17 +91,7 @@ struct Invocation {
     arguments: String,
 }
 
-impl Body {
-    /// Written into a buffer of about the right size, since growing one copies it and wastes as much again.
-    pub fn into_bytes(self) -> Vec<u8> {
-        let text: usize = self.messages.iter().map(|entry| entry.content.as_str().map_or(0, str::len) + 128).sum();
-        let mut bytes = Vec::with_capacity(text + text / 16 + 1024 * self.tools.len());
-        serde_json::to_writer(&mut bytes, &self).expect("a body has only string keys");
-        bytes
-    }
-}
-
-pub(super) fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Body, Failure> {
+fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Body, Failure> {
     let (host, model) = (base.host_str().unwrap_or_default(), request.route.model);
     let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
     let openai = host == "api.openai.com"
@@ -185,7 +169,7 @@ impl Dialect<'_> {
                     _ => {}
                 },
                 Part::ToolCall(call) => {
-                    let unsigned = || json!({"google": {"thought_signature": "skip_thought_signature_validator"}});
+                    let unsigned = || json!({"google": {"thought_signature": wire::UNSIGNED_GEMINI_CALL}});
                     let needs_signature = self.google && entry.tool_calls.is_empty();
                     let extra = self.seal.open(call.opaque.as_deref()).or_else(|| needs_signature.then(unsigned));
                     let function = Invocation { name: call.name, arguments: call.arguments };
@@ -208,23 +192,16 @@ impl Dialect<'_> {
 }
 
 fn user_content(parts: Vec<Part>) -> Value {
-    let mut parts = wire::join_texts(parts);
-    if let [Part::Text(text)] = &mut parts[..] {
-        return std::mem::take(text).into();
-    }
-    let block = |part| match part {
-        Part::Text(text) => Some(object([("type", "text".into()), ("text", text.into())])),
-        Part::Image(image) => Some(object([
-            ("type", "image_url".into()),
-            ("image_url", object([("url", wire::data_url(&image).into())])),
-        ])),
-        _ => None,
-    };
-    parts.into_iter().filter_map(block).collect()
+    wire::user_content(parts, "text", |url| {
+        object([("type", "image_url".into()), ("image_url", object([("url", url.into())]))])
+    })
 }
 
 #[derive(Default)]
-pub(super) struct Events {
+struct Events {
+    /// The length of the request's text.
+    sent_bytes: u64,
+    refused: bool,
     reasoning: String,
     reasoning_field: Option<&'static str>,
     reasoning_details: Vec<Value>,
@@ -239,10 +216,12 @@ impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
         let usage = &event["usage"];
         let details = &usage["prompt_tokens_details"];
-        let cache_read = usage.get("prompt_cache_hit_tokens").unwrap_or(&details["cached_tokens"]);
+        let cache_read =
+            usage.get("prompt_cache_hit_tokens").filter(|hits| hits.is_u64()).unwrap_or(&details["cached_tokens"]);
         let reported =
             tokens(&usage["prompt_tokens"], cache_read, &details["cache_write_tokens"], &usage["completion_tokens"]);
         draft.tokens = reported.or(draft.tokens);
+        self.check_nothing_was_dropped(event)?;
 
         let choice = &event["choices"][0];
         // A server that does not stream sends the whole message at once.
@@ -252,6 +231,7 @@ impl Decoder for Events {
         // Mistral's reasoning models stream content as blocks.
         items(&delta["content"]).iter().for_each(|block| draft.text(text(&block["text"])));
         draft.text(text(&delta["refusal"]));
+        self.refused |= !text(&delta["refusal"]).is_empty();
         items(&delta["tool_calls"]).iter().for_each(|call| self.tool_call(call, draft));
 
         if !choice["error"].is_null() {
@@ -259,8 +239,10 @@ impl Decoder for Events {
         }
         let native = text(&choice["native_finish_reason"]);
         let reason = if native == "MALFORMED_FUNCTION_CALL" { native } else { text(&choice["finish_reason"]) };
+        draft.promised_call |= matches!(reason, "tool_calls" | "function_call");
         draft.stop = Some(match reason.to_ascii_lowercase().as_str() {
             "" => return Ok(()),
+            "stop" if self.refused => Stop::Other("refusal".to_owned()),
             "stop" | "tool_calls" | "function_call" | "end_turn" | "eos" => Stop::Finished,
             "length" | "max_tokens" | "model_length" => Stop::Length,
             "error" | "abort" | "insufficient_system_resource" | "malformed_function_call" => {
@@ -282,6 +264,19 @@ impl Decoder for Events {
 }
 
 impl Events {
+    /// In this format Ollama cannot be given a window, and trims a longer request without a word.
+    fn check_nothing_was_dropped(&self, event: &Value) -> Result<(), Failure> {
+        match event["usage"]["prompt_tokens"].as_u64() {
+            Some(read @ 1..)
+                if event["system_fingerprint"] == "fp_ollama" && read < self.sent_bytes / MAX_BYTES_PER_TOKEN =>
+            {
+                let advice = "use the `ollama` provider or api, which sets the window";
+                Err(failure(FailureKind::Rejected, format!("Ollama read only {read} tokens of the request; {advice}")))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn reasoning(&mut self, delta: &Value, draft: &mut Draft) {
         // Some servers send the same text under both names.
         if let Some(field) = REASONING_FIELDS.into_iter().find(|field| !text(&delta[field]).is_empty()) {

@@ -1,18 +1,12 @@
-//! A reply as it arrives, and the rule for when it is whole.
+//! A reply as it arrives.
 
-use super::failure::{self, failure};
 use super::wire::Seal;
 use crate::Deltas;
-use crate::wit::model::{Failure, FailureKind, Part, Reasoning, Reply, Stop, Tokens, ToolCall};
+use crate::wit::model::{Failure, Part, Reasoning, Stop, Tokens, ToolCall};
 use serde_json::Value;
-use tokio::time::Instant;
 
 /// Several times the longest reply that any model writes.
 pub(super) const MAX_REPLY_BYTES: usize = 16 << 20;
-
-pub(super) fn too_long() -> Failure {
-    failure(FailureKind::Rejected, format!("the reply grew past {} MiB", MAX_REPLY_BYTES >> 20))
-}
 
 /// Reads one wire format's events into a [`Draft`].
 pub(super) trait Decoder: Send {
@@ -26,6 +20,10 @@ pub(super) struct Draft {
     pub parts: Vec<Part>,
     pub stop: Option<Stop>,
     pub tokens: Option<Tokens>,
+    /// The stop reason says that a tool was called.
+    pub promised_call: bool,
+    /// The format's last event has come.
+    pub closed: bool,
     pub seal: Seal,
     /// Roughly the memory that the content takes. Keep-alives add nothing to it.
     size: usize,
@@ -33,6 +31,29 @@ pub(super) struct Draft {
 }
 
 impl Draft {
+    pub fn new(seal: Seal, deltas: Deltas) -> Self {
+        Self { parts: Vec::new(), stop: None, tokens: None, promised_call: false, closed: false, seal, size: 0, deltas }
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The answer text so far.
+    pub fn said(&self) -> String {
+        self.parts
+            .iter()
+            .filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None })
+            .collect()
+    }
+
+    /// Drops the content, to take it again. Viewers are not shown any text twice.
+    pub fn start_over(&mut self) {
+        if self.parts.drain(..).any(|part| matches!(part, Part::Text(_))) {
+            self.deltas = Deltas::default();
+        }
+    }
+
     /// Counts content that a decoder holds or adds by itself.
     pub fn grow(&mut self, bytes: usize) {
         self.size += bytes;
@@ -130,81 +151,4 @@ pub(super) fn tokens(input: &Value, cache_read: &Value, cache_write: &Value, out
     let [cache_read, cache_write, output] = [cache_read, cache_write, output].map(|count| count.as_u64().unwrap_or(0));
     let uncached_input = input.as_u64()?.saturating_sub(cache_read).saturating_sub(cache_write);
     Some(Tokens { uncached_input, cache_read, cache_write, output })
-}
-
-/// One stream's state.
-pub(super) struct Reader {
-    decoder: Box<dyn Decoder>,
-    draft: Draft,
-    failure: Option<Failure>,
-    saw_event: bool,
-    pub last_content: Instant,
-}
-
-impl Reader {
-    pub fn new(decoder: Box<dyn Decoder>, seal: Seal, deltas: Deltas) -> Self {
-        let draft = Draft { parts: Vec::new(), stop: None, tokens: None, seal, size: 0, deltas };
-        Self { decoder, draft, failure: None, saw_event: false, last_content: Instant::now() }
-    }
-
-    pub fn has_failed(&self) -> bool {
-        self.failure.is_some()
-    }
-
-    /// Takes the data of one event.
-    pub fn read(&mut self, data: &str) {
-        if self.has_failed() || data.is_empty() || data == "[DONE]" {
-            return;
-        }
-        self.saw_event = true;
-        let size = self.draft.size;
-        self.failure = self.decode(data).err();
-        if self.draft.size > size {
-            self.last_content = Instant::now();
-        }
-    }
-
-    fn decode(&mut self, data: &str) -> Result<(), Failure> {
-        let event: Value = match serde_json::from_str(data) {
-            Ok(event) => event,
-            // Only the stream's trailer was damaged.
-            Err(_) if self.draft.stop.is_some() && !data.contains("\"error\"") => return Ok(()),
-            Err(_) => {
-                return Err(failure(FailureKind::Transient, format!("the response was cut or is not JSON: {data}")));
-            }
-        };
-        if !event["error"].is_null() || event["type"] == "error" {
-            return Err(failure::from_event(&event));
-        }
-        self.decoder.event(&event, &mut self.draft)?;
-        if self.draft.size > MAX_REPLY_BYTES {
-            return Err(too_long());
-        }
-        Ok(())
-    }
-
-    /// A reply needs a stop reason and no error. Once it has one, how the connection `ended` does not matter.
-    pub fn finish(&mut self, ended: Result<(), Failure>) -> Result<Reply, Failure> {
-        self.decoder.end(&mut self.draft);
-        let (mut parts, tokens) = (std::mem::take(&mut self.draft.parts), self.draft.tokens);
-        let failure = match (self.failure.take(), self.draft.stop.take(), ended) {
-            (None, Some(stop), _) => {
-                for part in &mut parts {
-                    // Empty arguments mean none, unless the reply was stopped before they came.
-                    if let Part::ToolCall(call) = part
-                        && call.arguments.trim().is_empty()
-                        && stop == Stop::Finished
-                    {
-                        call.arguments = "{}".to_owned();
-                    }
-                }
-                return Ok(Reply { parts, stop, tokens });
-            }
-            (Some(failure), ..) | (None, None, Err(failure)) => failure,
-            _ if self.saw_event => failure(FailureKind::Transient, "the stream ended before the reply did"),
-            _ => failure(FailureKind::Transient, "the response held no events; check base_url and api"),
-        };
-        let texts = parts.into_iter().filter_map(|part| if let Part::Text(text) = part { Some(text) } else { None });
-        Err(Failure { partial_text: texts.collect(), tokens, ..failure })
-    }
 }

@@ -10,7 +10,8 @@ use std::time::{Duration, SystemTime};
 const MAX_MESSAGE_CHARS: usize = 600;
 
 // Providers share no error codes, so these are looked for anywhere in the lowercased body.
-const QUOTA: &[&str] = &["insufficient_quota", "spend_limit_reached", "credit balance is too low", "billing_error"];
+const QUOTA: &[&str] =
+    &["insufficient_quota", "spend_limit_reached", "credit balance is too low", "billing_error", "api usage limits"];
 const THROTTLED: &[&str] = &["rate_limit", "rate limit", "overloaded", "resource_exhausted", "throttl"];
 const BAD_KEY: &[&str] = &["authentication_error", "invalid_api_key", "api_key_invalid"];
 /// llama.cpp's "Context size has been exceeded" is not here: other requests filled the context, so a retry can work.
@@ -19,7 +20,9 @@ const OVERFLOW: &[&str] = &[
     "maximum context length",
     "exceeds the context",
     "exceed context limit",
+    "exceeds the available context",
     "prompt is too long",
+    "prompt too long",
     "input token count",
     "exceed_context_size_error",
 ];
@@ -39,12 +42,15 @@ pub(super) fn presentable(mut failure: Failure, prefix: &str, secrets: &Secrets)
 }
 
 /// A request that got no whole HTTP response.
-pub(super) fn from_transport(error: &(dyn std::error::Error + 'static)) -> Failure {
-    let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-    match error.downcast_ref::<reqwest::Error>() {
-        Some(error) if error.is_connect() => failure(FailureKind::Unreachable, format!("cannot connect: {cause}")),
-        Some(error) if error.is_builder() => failure(FailureKind::Rejected, format!("cannot send this: {cause}")),
-        _ => failure(FailureKind::Transient, format!("the connection broke: {cause}")),
+pub(super) fn from_transport(error: &reqwest::Error) -> Failure {
+    let outermost: &dyn std::error::Error = error;
+    let cause = std::iter::successors(Some(outermost), |error| error.source()).last().unwrap_or(error);
+    if error.is_connect() {
+        failure(FailureKind::Unreachable, format!("cannot connect: {cause}"))
+    } else if error.is_builder() {
+        failure(FailureKind::Rejected, format!("cannot send this: {cause}"))
+    } else {
+        failure(FailureKind::Transient, format!("the connection broke: {cause}"))
     }
 }
 

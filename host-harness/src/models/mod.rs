@@ -1,17 +1,17 @@
 //! Language models: the providers that the settings name, behind the [`Model`] trait.
 //!
-//! Each wire format has a module that shapes the request and reads the reply. genai sends the request and splits
-//! the stream into events, except where `direct` has to. Replies are read from the raw events, because genai's own
-//! summary cannot tell a cut stream from a whole one, and drops signatures, cache counts and calls with no index.
+//! Each wire format has a module that shapes the request and decodes the events. `attempt` sends the request,
+//! `framing` splits the response into events, and `reader` judges whether they make a whole reply.
 
 mod anthropic;
 mod attempt;
 mod chat;
-mod direct;
 mod draft;
 mod failure;
+mod framing;
 mod gemini;
 mod ollama;
+mod reader;
 mod responses;
 mod script;
 mod table;

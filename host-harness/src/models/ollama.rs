@@ -1,16 +1,14 @@
-//! Ollama's own API. It is called without genai, whose adapter cannot set `num_ctx` and takes no extra body: Ollama
-//! would use a window of a few thousand tokens and drop the start of the conversation without a word.
+//! Ollama's own API, the only one in which it can be told the window. Its default is a few thousand tokens, past
+//! which it drops the start of the conversation without a word.
 
 use super::chat::{function_tool, message};
 use super::draft::{Decoder, Draft, items, text, tokens};
 use super::table::Provider;
-use super::wire::{self, object};
+use super::wire::{self, Outgoing, object};
 use crate::wit::model::{Failure, Message, Part, Request, Speaker, Stop};
 use serde_json::{Value, json};
 
-pub(super) const PATH: &str = "api/chat";
-
-pub(super) fn body(provider: &Provider, request: Request) -> Result<Value, Failure> {
+pub(super) fn encode(provider: &Provider, request: Request) -> Result<Outgoing, Failure> {
     let mut messages = Vec::from_iter((!request.system.is_empty()).then(|| message("system", request.system)));
     for Message { speaker, parts } in request.messages {
         let mut entry = message(if speaker == Speaker::User { "user" } else { "assistant" }, "");
@@ -52,10 +50,11 @@ pub(super) fn body(provider: &Provider, request: Request) -> Result<Value, Failu
         body["think"] = if effort == "none" { false.into() } else { effort.into() };
     }
     wire::add_tools(&mut body, request.tools, function_tool)?;
-    Ok(body)
+    let (path, headers) = ("api/chat".to_owned(), wire::bearer(provider));
+    Ok(Outgoing { path, headers, body: body.to_string().into(), decoder: Box::new(Events) })
 }
 
-pub(super) struct Events;
+struct Events;
 
 impl Decoder for Events {
     fn event(&mut self, event: &Value, draft: &mut Draft) -> Result<(), Failure> {
@@ -67,6 +66,7 @@ impl Decoder for Events {
             draft.arguments(position, &call["function"]["arguments"]);
         }
         if event["done"] == true {
+            draft.closed = true;
             let cache_read = &event["prompt_eval_cached_count"];
             draft.tokens = tokens(&event["prompt_eval_count"], cache_read, &Value::Null, &event["eval_count"]);
             draft.stop = Some(match text(&event["done_reason"]) {

@@ -173,7 +173,11 @@ impl BuiltIn {
         }
         let host = |url: &str| Some(Url::parse(url).ok()?.host_str()?.to_owned());
         let url = self.url_variable.and_then(environment).unwrap_or_else(|| provider.base_url.clone());
-        if host(&url) == host(&provider.base_url) {
+        // A subdomain is one of the maker's regions.
+        let is_own = host(&url)
+            .zip(host(&provider.base_url))
+            .is_some_and(|(host, own)| host == own || host.ends_with(&format!(".{own}")));
+        if is_own {
             provider.context_window = self.context_window.unwrap_or(provider.context_window);
         } else {
             // Another's server: it may need no key, and is likelier to have Chat Completions than Responses.
@@ -187,11 +191,12 @@ impl BuiltIn {
     }
 }
 
-/// `OLLAMA_HOST` may leave out the scheme, and then the port too.
+/// `OLLAMA_HOST` may leave out the scheme, and then the host or the port too.
 fn ollama_url(host: String) -> String {
     if host.contains("://") {
         return host;
     }
+    let host = if host.starts_with(':') && !host.starts_with("::") { format!("127.0.0.1{host}") } else { host };
     let has_port = host.rsplit_once(':').is_some_and(|(_, port)| !port.contains(']'));
     if has_port { format!("http://{host}") } else { format!("http://{}:{OLLAMA_PORT}", host.trim_end_matches('/')) }
 }

@@ -1,34 +1,30 @@
 //! What the wire formats share when they shape a request.
 
+use super::draft::Decoder;
 use super::failure::failure;
 use super::table::Provider;
-use crate::wit::model::{Failure, FailureKind, Image, Part, Speaker, ToolCall, ToolSpec};
+use crate::wit::model::{Failure, FailureKind, Part, ToolCall, ToolSpec};
 use crate::wit::types::Route;
-use genai::ModelIden;
-use genai::chat::{self, ChatMessage, ChatOptions, ChatRequest, ChatRole, ContentPart};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-/// The model name that genai is given where the true one goes in the extra body. genai reads meaning into names: it
-/// would cut `qwen3-max` to `qwen3`, and turn prompt caching off for recent OpenAI models.
-pub(super) const NEUTRAL_MODEL: &str = "model";
-
 /// The shortest limit that a provider sets on a call's id.
 const MAX_CALL_ID_BYTES: usize = 40;
 
-/// A request for genai to send.
+/// What Gemini takes in place of a signature, on a call that another model made.
+pub(super) const UNSIGNED_GEMINI_CALL: &str = "skip_thought_signature_validator";
+
+/// A request, and what reads its answer.
 pub(super) struct Outgoing {
-    pub model: ModelIden,
     /// What follows the base URL.
     pub path: String,
     pub headers: Vec<(&'static str, String)>,
-    pub chat: ChatRequest,
-    pub options: ChatOptions,
+    pub body: Vec<u8>,
+    pub decoder: Box<dyn Decoder>,
 }
 
 /// Wraps what a provider needs back, so that it returns to no other route, where it would be refused.
-#[derive(Clone)]
 pub(super) struct Seal(String);
 
 impl Seal {
@@ -128,46 +124,25 @@ pub(super) fn without_trailing_reasoning(mut parts: Vec<Part>) -> Vec<Part> {
     parts
 }
 
-pub(super) fn data_url(image: &Image) -> String {
-    format!("data:{};base64,{}", image.media_type, image.base64)
-}
-
-/// A message in genai's terms, for the APIs whose `opaque` is one signature.
-pub(super) fn genai_message(speaker: Speaker, parts: Vec<Part>, seal: &Seal) -> Result<ChatMessage, Failure> {
-    let (role, parts) = match speaker {
-        Speaker::User => (ChatRole::User, join_texts(parts)),
-        Speaker::Assistant => (ChatRole::Assistant, parts),
-        Speaker::Tool => (ChatRole::Tool, parts),
-    };
-    let mut content = Vec::new();
-    for part in parts {
-        content.push(match part {
-            Part::Text(text) => ContentPart::Text(text),
-            Part::Image(image) => ContentPart::Binary(chat::Binary::from_base64(image.media_type, image.base64, None)),
-            Part::Reasoning(reasoning) => match seal.open_text(reasoning.opaque.as_deref()) {
-                Some(signature) => ContentPart::ThoughtSignature(signature),
-                None => continue,
-            },
-            Part::ToolCall(call) => ContentPart::ToolCall(chat::ToolCall {
-                fn_arguments: arguments(&call)?,
-                thought_signatures: seal.open_text(call.opaque.as_deref()).map(|signature| vec![signature]),
-                call_id: portable_id(call.id),
-                fn_name: call.name,
-            }),
-            Part::ToolResult(result) => ContentPart::ToolResponse(chat::ToolResponse {
-                call_id: portable_id(result.call_id),
-                fn_name: Some(result.name),
-                content: result.text,
-            }),
-        });
+/// An effort in tokens, for the models that take no level.
+pub(super) fn thinking_budget(effort: &str) -> u32 {
+    match effort {
+        "minimal" | "low" => 1024,
+        "medium" => 8000,
+        _ => 24_000,
     }
-    Ok(ChatMessage::new(role, content))
 }
 
-pub(super) fn genai_request(system: String, messages: Vec<ChatMessage>) -> ChatRequest {
-    ChatRequest { system: Some(system).filter(|system| !system.is_empty()), messages, ..ChatRequest::default() }
-}
-
-pub(super) fn genai_effort(thinking: Option<&str>) -> Option<chat::ReasoningEffort> {
-    thinking.and_then(chat::ReasoningEffort::from_keyword)
+/// A user's parts in either of OpenAI's formats: plain text, or blocks if there is an image, which goes as a data URL.
+pub(super) fn user_content(parts: Vec<Part>, text_type: &str, image_block: fn(String) -> Value) -> Value {
+    let mut parts = join_texts(parts);
+    if let [Part::Text(text)] = &mut parts[..] {
+        return std::mem::take(text).into();
+    }
+    let block = |part| match part {
+        Part::Text(text) => Some(object([("type", text_type.into()), ("text", text.into())])),
+        Part::Image(image) => Some(image_block(format!("data:{};base64,{}", image.media_type, image.base64))),
+        _ => None,
+    };
+    parts.into_iter().filter_map(block).collect()
 }

@@ -106,6 +106,17 @@ async fn geminis_signature_returns_on_its_call() {
     assert_eq!((calls[0].get("extra_content"), calls[1].get("extra_content")), (Some(&extra), None));
 }
 
+#[test]
+fn googles_own_endpoint_gets_a_stand_in_for_a_missing_signature() {
+    use crate::models::{Api, Provider, chat::encode, wire::Seal};
+    let request = after("m", &finished([call("a", "f", "{}"), call("b", "f", "{}")]));
+    let (base, seal) = ("https://generativelanguage.googleapis.com/v1beta/openai", Seal::new(&request.route));
+    let outgoing = encode(&Provider::new(Api::OpenaiChat), &base.parse().unwrap(), request, &seal).unwrap();
+    let calls = &serde_json::from_slice::<Value>(&outgoing.body).unwrap()["messages"][2]["tool_calls"];
+    assert_eq!(calls[0]["extra_content"]["google"]["thought_signature"], "skip_thought_signature_validator");
+    assert_eq!(calls[1].get("extra_content"), None);
+}
+
 #[tokio::test]
 async fn parallel_calls_stay_apart_whatever_the_server_leaves_out() {
     let (zero, one, a, b, f) = (Some(0), Some(1), Some("a"), Some("b"), Some("f"));
@@ -139,7 +150,7 @@ async fn arguments_come_as_written_and_empty_ones_are_an_object_only_in_a_finish
 async fn the_stream_is_read_past_a_stop_and_the_latest_usage_is_kept() {
     let event = |text: &str, output: u32| {
         let cached = json!({"cached_tokens": 4, "cache_write_tokens": 5});
-        let usage = json!({"prompt_tokens": 10, "completion_tokens": output, "prompt_tokens_details": cached});
+        let usage = json!({"prompt_tokens": 10, "completion_tokens": output, "prompt_tokens_details": cached, "prompt_cache_hit_tokens": null});
         json!({"choices": [{"delta": {"content": text}, "finish_reason": "stop"}], "usage": usage})
     };
     let reply = outcome(CHAT, stream(CHAT, &[event("a", 1), event("b", 2)])).await;
@@ -159,21 +170,41 @@ async fn finish_reasons_are_told_apart() {
 }
 
 #[tokio::test]
-async fn done_ends_the_reply_though_the_connection_stays_open() {
-    for api in [CHAT, "deepseek"] {
-        let body = framed(api, &[saying(api, "hi"), stopping(api)]) + "data: [DONE]\n\n";
-        assert_eq!(outcome(api, Response::ok(body).then_repeat("\n")).await, Ok(finished([text("hi")])));
-    }
+async fn a_refusal_is_not_finished() {
+    let reply = outcome(CHAT, stream(CHAT, &[piece(json!({"refusal": "No."})), finish("stop")])).await;
+    assert_eq!(reply, Ok(Reply { stop: Stop::Other("refusal".into()), ..finished([text("No.")]) }));
 }
 
 #[tokio::test]
-async fn a_plain_body_is_read_as_an_answer_or_an_error() {
+async fn content_after_the_stop_counts_once_done_has_come() {
+    let body = framed(CHAT, &[saying(CHAT, "a"), finish("stop"), saying(CHAT, "b")]);
+    assert_eq!(outcome(CHAT, Response::ok(body.clone() + trailer(CHAT))).await, Ok(finished([text("ab")])));
+    assert_eq!(outcome(CHAT, Response::ok(body)).await.unwrap_err().kind, FailureKind::Transient);
+}
+
+#[tokio::test]
+async fn an_answer_to_a_request_that_ollama_trimmed_is_refused() {
+    let ask = async |read: u32| {
+        let usage = json!({"choices": [], "system_fingerprint": "fp_ollama", "usage": {"prompt_tokens": read}});
+        let mock = Mock::new(CHAT, [stream(CHAT, &[saying(CHAT, "hi"), finish("stop"), usage])]).await;
+        mock.ask(Request { messages: vec![user([text(&"word ".repeat(10_000))])], ..hello("m") }).await
+    };
+    assert_eq!(ask(10_010).await.unwrap().parts, [text("hi")]);
+    let failure = ask(4096).await.unwrap_err();
+    assert!(failure.kind == FailureKind::Rejected && failure.message.contains("only 4096 tokens"), "{failure:?}");
+}
+
+#[tokio::test]
+async fn a_model_that_wants_responses_says_how_to_get_it() {
+    let error = json!({"error": {"message": "To use function tools, use /v1/responses."}});
+    let failure = outcome(CHAT, Response::status(400, "", error.to_string())).await.unwrap_err();
+    assert!(failure.message.contains("api = \"openai-responses\""), "{failure:?}");
+}
+
+#[tokio::test]
+async fn a_server_that_does_not_stream_is_understood() {
     let whole = json!({"choices": [{"message": {"content": "hi"}, "finish_reason": "stop"}]});
     assert_eq!(outcome(CHAT, Response::ok(format!("\n\n{whole:#}"))).await, Ok(finished([text("hi")])));
-    let error = json!({"error": {"code": 402, "message": "No credit."}});
-    let failure = outcome(CHAT, Response::ok(format!("{error:#}"))).await.unwrap_err();
-    assert_eq!(failure.kind, FailureKind::Quota);
-    assert!(failure.message.ends_with("No credit."));
 }
 
 #[tokio::test]

@@ -73,11 +73,16 @@ async fn http_errors_are_classified() {
         (400, r#"{"error":{"message":"prompt is too long"}}"#, Overflow),
         (400, r#"[{"error":{"message":"The input token count (9) exceeds the maximum"}}]"#, Overflow),
         (500, r#"{"error":{"type":"exceed_context_size_error"}}"#, Overflow),
+        (400, r#"{"error":{"code":"context_length_exceeded"}}"#, Overflow),
+        (400, r#"{"error":"the input length exceeds the context length"}"#, Overflow),
+        (400, r#"{"error":"request (9 tokens) exceeds the available context size"}"#, Overflow),
+        (429, r#"{"error":{"details":{"error_code":"enforced_spend_limit_reached"}}}"#, Quota),
+        (500, r#"{"error":{"message":"System message must be at the beginning."}}"#, Transient),
         (404, r#"{"error":"model not found"}"#, Rejected),
         (408, "", Transient),
         (502, "<html>Bad gateway</html>", Transient),
     ];
-    for api in ["openai-chat", "gemini"] {
+    for api in HTTP_APIS {
         for (status, body, kind) in cases {
             assert_eq!(outcome(api, Response::status(status, "", body)).await.unwrap_err().kind, kind, "{body}");
         }
@@ -86,8 +91,14 @@ async fn http_errors_are_classified() {
 
 #[tokio::test]
 async fn the_wait_that_a_provider_asks_for_is_reported() {
+    for api in HTTP_APIS {
+        check_waits(api).await;
+    }
+}
+
+async fn check_waits(api: &str) {
     let wait = async |headers: &str, body: &str| {
-        outcome("anthropic", Response::status(429, headers, body)).await.unwrap_err().retry_after_ms
+        outcome(api, Response::status(429, headers, body)).await.unwrap_err().retry_after_ms
     };
     assert_eq!(wait("Retry-After: 7\r\n", "").await, Some(7000));
     assert_eq!(wait("retry-after: 1\r\nretry-after-ms: 250\r\n", "").await, Some(250));
@@ -150,9 +161,13 @@ async fn keep_alives_do_not_hold_a_silent_request_open() {
 
 #[tokio::test]
 async fn an_endless_reply_is_refused() {
-    let event = framed("openai-chat", &[saying("openai-chat", &"x".repeat(1 << 20))]);
-    for endless in [event.as_str(), event.trim_end()] {
-        let failure = outcome("openai-chat", Response::ok("").then_repeat(endless)).await.unwrap_err();
-        assert!(failure.message.ends_with("the reply grew past 16 MiB"), "{}", failure.message);
+    for api in HTTP_APIS {
+        let event = framed(api, &[saying(api, &"x".repeat(1 << 20))]);
+        for endless in [event.clone(), "x".repeat(1 << 20)] {
+            let failure = outcome(api, Response::ok("").then_repeat(&endless)).await.unwrap_err();
+            assert!(failure.message.ends_with("the reply grew past 16 MiB"), "{}", failure.message);
+        }
+        let failure = outcome(api, Response::status(500, "", "").then_repeat(&event)).await.unwrap_err();
+        assert!(failure.message.contains("HTTP 500"), "{}", failure.message);
     }
 }

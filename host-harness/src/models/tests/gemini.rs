@@ -3,7 +3,7 @@ use super::*;
 const API: &str = "gemini";
 const MODEL: &str = "gemini-3.8-flash";
 
-fn parts(parts: Value) -> Value {
+pub fn parts(parts: Value) -> Value {
     json!({"candidates": [{"content": {"parts": parts}}]})
 }
 
@@ -31,12 +31,17 @@ async fn each_signature_returns_on_its_own_part() {
         {"functionCall": {"id": "b", "name": "find", "args": {}}},
     ]);
     assert_eq!(body["contents"][1]["parts"], expected);
-    assert_eq!(body["contents"][2]["parts"][1]["functionResponse"]["id"], "b");
+    let result = json!({"id": "b", "name": "find", "response": {"output": "done"}});
+    assert_eq!(body["contents"][2]["parts"][1]["functionResponse"], result);
     assert_eq!(body["tools"][0]["functionDeclarations"][0]["parametersJsonSchema"], json!({"type": "object"}));
     assert_eq!(mock.server.last().path, "/v1beta/models/gemini-3.8-flash:streamGenerateContent?alt=sse");
 
-    let foreign = mock.body_of(after("gemini-3.1-pro-preview", &reply)).await;
-    assert_eq!(foreign["contents"][1]["parts"][1]["thoughtSignature"], "skip_thought_signature_validator");
+    for (model, stand_in) in
+        [("gemini-flash-latest", json!("skip_thought_signature_validator")), ("gemini-2.5-pro", Value::Null)]
+    {
+        let foreign = &mock.body_of(after(model, &reply)).await["contents"][1]["parts"];
+        assert_eq!([0, 1, 2].map(|at| &foreign[at]["thoughtSignature"]), [&Value::Null, &stand_in, &Value::Null]);
+    }
 }
 
 #[tokio::test]
@@ -52,6 +57,18 @@ async fn effort_cap_and_images_are_sent() {
     let mock = Mock::new(API, [answer(API, "hi")]).await;
     let config = json!({"thinkingConfig": {"thinkingLevel": "LOW"}, "maxOutputTokens": 77});
     assert_eq!(mock.body_of(tuned(MODEL, "low")).await["generationConfig"], config);
-    let expected = json!([{"text": "one\n\ntwo"}, {"inline_data": {"mime_type": "image/png", "data": "AAAA"}}]);
+    let old = mock.body_of(tuned("gemini-2.5-pro", "low")).await;
+    assert_eq!(old["generationConfig"]["thinkingConfig"], json!({"thinkingBudget": 1024}));
+    let expected = json!([{"text": "one\n\ntwo"}, {"inlineData": {"mimeType": "image/png", "data": "AAAA"}}]);
     assert_eq!(mock.body_of(with_image(MODEL)).await["contents"][0]["parts"], expected);
+}
+
+#[tokio::test]
+async fn a_proxy_that_spells_out_empty_fields_is_understood() {
+    let chunk = |reason: &str| {
+        let candidate = json!({"content": {"parts": [{"text": "a", "functionCall": null}]}, "finishReason": reason});
+        json!({"candidates": [candidate], "promptFeedback": {"blockReason": null}})
+    };
+    let events = [chunk("FINISH_REASON_UNSPECIFIED"), chunk("STOP")];
+    assert_eq!(outcome(API, stream(API, &events)).await, Ok(finished([text("aa")])));
 }

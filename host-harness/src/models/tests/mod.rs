@@ -2,7 +2,9 @@
 
 mod anthropic;
 mod chat;
+mod damage;
 mod failures;
+mod formats;
 mod gemini;
 mod ollama;
 mod responses;
@@ -166,6 +168,27 @@ fn stopping(api: &str) -> Value {
     }
 }
 
+/// What `api` sends after its stop reason and usage.
+fn trailer(api: &str) -> &'static str {
+    match api {
+        "openai-chat" | "deepseek" => "data: [DONE]\n\n",
+        "anthropic" => "event: message_stop\ndata: {\"type\":\"message_stop\"}\n\n",
+        _ => "",
+    }
+}
+
+/// A turn with reasoning, tool calls and usage, in each format.
+fn tool_turns() -> [(&'static str, Vec<Value>); 6] {
+    [
+        ("openai-chat", chat::tool_turn()),
+        ("deepseek", chat::tool_turn()),
+        ("openai-responses", responses::tool_turn()),
+        ("anthropic", anthropic::tool_turn()),
+        ("gemini", gemini::tool_turn()),
+        ("ollama", ollama::tool_turn()),
+    ]
+}
+
 fn answer(api: &str, text: &str) -> Response {
     stream(api, &[saying(api, text), stopping(api)])
 }
@@ -227,8 +250,7 @@ async fn the_key_goes_in_the_providers_own_header_and_only_when_configured() {
 #[tokio::test]
 async fn a_connection_serves_many_requests() {
     for api in HTTP_APIS {
-        let trailer = if matches!(api, "openai-chat" | "deepseek") { "data: [DONE]\n\n" } else { "" };
-        let body = framed(api, &[saying(api, "hi"), stopping(api)]) + trailer;
+        let body = framed(api, &[saying(api, "hi"), stopping(api)]) + trailer(api);
         let mock = Mock::new(api, [Response::ok(body)]).await;
         for _ in 0..10 {
             mock.ask(hello("m")).await.unwrap();
@@ -257,41 +279,5 @@ async fn reasoning_that_led_to_nothing_is_not_sent_back() {
         reply.parts.retain(|part| matches!(part, Part::Reasoning(_)));
         let with_reasoning = mock.body_of(after("m", &reply)).await;
         assert_eq!(with_reasoning, mock.body_of(after("m", &finished([]))).await, "{api}");
-    }
-}
-
-#[tokio::test]
-async fn events_of_any_shape_end_in_a_reply_or_a_failure() {
-    fn damage(value: &mut Value, random: &mut fastrand::Rng) {
-        match value {
-            _ if random.u8(..8) == 0 => {
-                let junk = [json!(null), json!(-1), json!(u64::MAX), json!("x"), json!([[]]), json!({}), json!(true)];
-                *value = random.choice(junk).unwrap();
-            }
-            Value::Array(items) => items.iter_mut().for_each(|item| damage(item, random)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| damage(field, random)),
-            _ => {}
-        }
-    }
-    let samples = [
-        ("deepseek", chat::tool_turn()),
-        ("openai-responses", responses::tool_turn()),
-        ("anthropic", anthropic::tool_turn()),
-        ("gemini", gemini::tool_turn()),
-        ("ollama", ollama::tool_turn()),
-    ];
-    let mut random = fastrand::Rng::with_seed(1);
-    for (api, sample) in samples {
-        let damaged = |_| {
-            let mut events = sample.clone();
-            events.iter_mut().for_each(|event| damage(event, &mut random));
-            stream(api, &events)
-        };
-        let mock = Mock::new(api, (0..100).map(damaged).collect::<Vec<_>>()).await;
-        for _ in 0..100 {
-            if let Err(failure) = mock.ask(hello("m")).await {
-                assert_eq!(failure.kind, FailureKind::Transient, "{}", failure.message);
-            }
-        }
     }
 }

@@ -29,6 +29,7 @@ async fn the_window_effort_cap_and_images_are_sent() {
     let mock = Mock::with(API, "context_window = 9000", [answer(API, "hi")]).await;
     let body = mock.body_of(tuned("m", "none")).await;
     assert_eq!((&body["options"], &body["think"]), (&json!({"num_ctx": 9000, "num_predict": 77}), &json!(false)));
+    assert_eq!(body["truncate"], false);
     let message = &mock.body_of(with_image("m")).await["messages"][1];
     assert_eq!((&message["content"], &message["images"]), (&json!("one\n\ntwo"), &json!(["AAAA"])));
 }

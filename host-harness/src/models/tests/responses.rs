@@ -2,7 +2,7 @@ use super::*;
 
 const API: &str = "openai-responses";
 
-fn done(item: Value) -> Value {
+pub fn done(item: Value) -> Value {
     json!({"type": "response.output_item.done", "item": item})
 }
 
@@ -57,6 +57,9 @@ async fn incomplete_refused_and_failed_responses_are_not_finished() {
     let refused = [done(json!({"type": "message", "content": [{"type": "refusal"}]})), stopping(API)];
     assert_eq!(outcome(API, stream(API, &refused)).await.unwrap().stop, Stop::Other("refusal".into()));
 
+    let unfinished = json!({"type": "response.completed", "response": {"status": "cancelled"}});
+    assert_eq!(outcome(API, stream(API, &[unfinished])).await.unwrap().stop, Stop::Other("incomplete".into()));
+
     let error = json!({"code": "context_length_exceeded", "message": "Too long."});
     let failed = json!({"type": "response.failed", "response": {"error": error}});
     assert_eq!(outcome(API, stream(API, &[failed])).await.unwrap_err().kind, FailureKind::Overflow);
@@ -69,4 +72,15 @@ async fn effort_cap_and_images_are_sent() {
     assert_eq!((&body["reasoning"], &body["max_output_tokens"]), (&json!({"effort": "xhigh"}), &json!(77)));
     let body = mock.body_of(with_image("m")).await;
     assert_eq!(body["input"][0]["content"][1]["image_url"], "data:image/png;base64,AAAA");
+}
+
+#[tokio::test]
+async fn the_last_event_supplies_what_the_stream_left_out() {
+    let said = json!({"type": "message", "content": [{"type": "output_text", "text": "I will look."}]});
+    let called = json!({"type": "function_call", "call_id": "c1", "name": "find", "arguments": "{}"});
+    let completed = json!({"type": "response.completed", "response": {"output": [said, called]}});
+    for streamed in [vec![], vec![saying(API, "I will")], vec![done(said.clone())], vec![done(said), done(called)]] {
+        let reply = outcome(API, stream(API, &[streamed, vec![completed.clone()]].concat())).await;
+        assert_eq!(reply, Ok(finished([text("I will look."), call("c1", "find", "{}")])));
+    }
 }

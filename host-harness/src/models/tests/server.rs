@@ -41,6 +41,10 @@ impl Response {
         Self { head: bytes.to_owned(), ..Self::ok("").then_cut() }
     }
 
+    pub fn text(&self) -> String {
+        String::from_utf8_lossy(&self.body).into()
+    }
+
     pub fn in_chunks_of(self, chunk_bytes: usize) -> Self {
         Self { chunk_bytes, ..self }
     }

@@ -76,8 +76,47 @@ fn the_usual_address_variables_are_honoured() {
     let (local, own) = (openai("http://127.0.0.1:1/v1"), openai("https://api.openai.com/v1/"));
     assert_eq!((local.api, local.key_required, local.context_window), (Api::OpenaiChat, false, 128_000));
     assert_eq!((own.api, own.key_required), (Api::OpenaiResponses, true));
-    for (host, url) in [("box", "http://box:11434"), ("[::1]", "http://[::1]:11434"), ("box:9", "http://box:9")] {
+    assert_eq!(openai("https://eu.api.openai.com/v1").api, Api::OpenaiResponses);
+    for (host, url) in [
+        (":9", "http://127.0.0.1:9"),
+        ("box", "http://box:11434"),
+        ("[::1]", "http://[::1]:11434"),
+        ("box:9", "http://box:9"),
+    ] {
         assert_eq!(table("", &[("OLLAMA_HOST", host)]).0["ollama"].base_url, url);
+    }
+}
+
+#[tokio::test]
+async fn an_address_variable_alone_reaches_another_server_with_the_key_if_there_is_one() {
+    for (name, api, address, key, path, window) in [
+        ("openai", "openai-chat", "OPENAI_BASE_URL", "OPENAI_API_KEY", "/chat/completions", 128_000),
+        ("deepseek", "deepseek", "DEEPSEEK_BASE_URL", "DEEPSEEK_API_KEY", "/chat/completions", 128_000),
+        ("anthropic", "anthropic", "ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY", "/v1/messages", 128_000),
+        ("ollama", "ollama", "OLLAMA_HOST", "", "/api/chat", 32_768),
+    ] {
+        let server = Server::start([answer(api, "hi")]).await;
+        let variables = [(address, server.url.as_str()), (key, KEY)];
+        for keys in 0..=usize::from(!key.is_empty()) {
+            let (providers, route) = (providers("", &variables[..=keys]), route(name, "m"));
+            assert_eq!(providers.describe(&route, None).unwrap().context_window, window);
+            let reply = providers.complete(Request { route, ..hello("m") }, Deltas::default()).await;
+            assert_eq!(reply, Ok(finished([text("hi")])), "{name}");
+            assert_eq!((server.last().path.as_str(), server.last().credentials.len()), (path, keys));
+        }
+    }
+}
+
+#[test]
+fn each_key_alone_chooses_its_makers_current_model() {
+    for (key, provider, model) in [
+        ("DEEPSEEK_API_KEY", "deepseek", "deepseek-flash"),
+        ("OPENAI_API_KEY", "openai", "gpt-6.2-sol"),
+        ("ANTHROPIC_API_KEY", "anthropic", "claude-sonnet-5-5"),
+        ("GEMINI_API_KEY", "gemini", "gemini-3.8-flash"),
+    ] {
+        let chosen = settings("").unwrap().default_route_in(None, &environment(&[(key, KEY)])).unwrap();
+        assert_eq!(chosen, Some(route(provider, model)));
     }
 }
 
