@@ -38,3 +38,12 @@ def node_project(name: str, source: Path) -> Path:
     env = {**os.environ, "PATH": f"{node().parent}{os.pathsep}{os.environ['PATH']}"}
     output_of(["npm", "install", "--prefix", project, "--ignore-scripts", "--no-audit", "--no-fund"], env)
     return project
+
+
+@cache
+def rust_program(name: str, source: Path) -> Path:
+    """The release build of a Cargo project whose package is called `name`."""
+    folder = TARGET / "tools" / name
+    manifest = source / "Cargo.toml"
+    output_of(["cargo", "build", "--release", "--locked", "--manifest-path", manifest, "--target-dir", folder])
+    return folder / "release" / name

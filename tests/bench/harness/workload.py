@@ -1,4 +1,4 @@
-"""The team workload, as pbot is given it. peers/work.py and peers/work.mjs give the peers the same."""
+"""The team workload, as pbot is given it. The peers have the same in work.py, work.mjs and rig/."""
 
 from dataclasses import dataclass
 

@@ -1,10 +1,11 @@
 """Teams.
 
-The same discussion in pbot, in five agent frameworks, and in a bare HTTP client that stores nothing.
+The same discussion in pbot, in five Python and Node frameworks, in Rig, and in a bare HTTP client.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
+from operator import attrgetter
 
 from harness import Bench, Cost, Workspace, check, report, tools
 from harness.measure import Command
@@ -18,7 +19,8 @@ FRAMEWORKS = {
     "Agno": "agno_team.py",
     "LangGraph": "langgraph_team.py",
 }
-FLOOR = {"Bare `node:http`": "floor.mjs"}
+RIG, BARE = "Rig", "Bare `node:http`"
+PROGRAMS = FRAMEWORKS | {RIG: "rig", BARE: "floor.mjs"}
 NO_TELEMETRY = {
     "LANGSMITH_TRACING": "false",
     "LANGCHAIN_TRACING_V2": "false",
@@ -30,12 +32,15 @@ NO_TELEMETRY = {
 
 ONE = Discussion(1, 1, "roundRobin")
 FIFTY = Discussion(50, 10, "parallel")
+SLOW = Discussion(50, 10, "parallel", delay_ms=200)
 CASES = {
     "One member, one round": ONE,
     "5 members, 10 rounds in turn": Discussion(5, 10, "roundRobin"),
     "50 members, 10 parallel rounds": FIFTY,
-    "50 members, 10 parallel rounds, a model that takes 200 ms": Discussion(50, 10, "parallel", delay_ms=200),
+    "50 members, 10 parallel rounds, a model that takes 200 ms": SLOW,
 }
+SHORT_TITLES = {ONE: "One member", FIFTY: "50 members", SLOW: "200 ms model"}
+FIGURES = {"CPU": "cpu_ms", "memory": "memory_mib", "wall time": "wall_ms"}
 
 
 def published(workspace: Workspace) -> list[str]:
@@ -59,6 +64,8 @@ def run_pbot(bench: Bench, case: Discussion, *options: str) -> Cost:
 
 
 def peer_command(script: str) -> Command:
+    if script == "rig":
+        return [tools.rust_program("rig-team", PEERS / script)]
     if script.endswith(".py"):
         return [tools.python_with("bench-peers", PEERS / "requirements.txt"), PEERS / script]
     return [tools.node(), tools.node_project("bench-node-peers", PEERS) / script]
@@ -78,7 +85,7 @@ def compare(bench: Bench, title: str, case: Discussion) -> dict[str, Cost]:
     runs: dict[str, Callable[[], Cost]] = {"pbot": partial(run_pbot, bench, case, "--json")}
     if case == FIFTY:
         runs["pbot, output for people"] = partial(run_pbot, bench, case)
-    runs |= {name: partial(run_peer, bench, case, script) for name, script in (FRAMEWORKS | FLOOR).items()}
+    runs |= {name: partial(run_peer, bench, case, script) for name, script in PROGRAMS.items()}
     costs = bench.medians(runs)
 
     def row(name: str, cost: Cost) -> list[str | float]:
@@ -92,11 +99,28 @@ def compare(bench: Bench, title: str, case: Discussion) -> dict[str, Cost]:
 
 def run(bench: Bench) -> None:
     costs = {case: compare(bench, title, case) for title, case in CASES.items()}
-    fifty = costs[FIFTY]
-    best = min(FRAMEWORKS, key=lambda name: fifty[name].cpu_ms)
+
+    def share(case: Discussion, figure: str, peers: Iterable[str], limit: float) -> tuple[str, float, float]:
+        """pbot's figure as a percentage of the lowest among `peers`."""
+        read = attrgetter(FIGURES[figure])
+        best = min(peers, key=lambda name: read(costs[case][name]))
+        percent = 100 * read(costs[case]["pbot"]) / read(costs[case][best])
+        return f"{SHORT_TITLES[case]}: {figure}, % of {best}", percent, 100 * limit
+
+    report.paragraph("Required:")
     report.targets(
-        (f"50 members: share of the best framework's CPU ({best})", fifty["pbot"].cpu_ms / fifty[best].cpu_ms, 0.25),
-        ("50 members: memory, MiB", fifty["pbot"].memory_mib, 96),
-        ("50 members: left on disk, MiB", fifty["pbot"].disk_mib, 5),
-        ("One member: CPU, ms", costs[ONE]["pbot"].cpu_ms, 40),
+        share(FIFTY, "CPU", FRAMEWORKS, 1 / 6),
+        share(FIFTY, "CPU", ["LangGraph"], 1 / 20),
+        share(FIFTY, "memory", FRAMEWORKS, 1 / 2),
+        ("50 members: left on disk, MiB", costs[FIFTY]["pbot"].disk_mib, 3),
+        share(SLOW, "wall time", [BARE], 1),
+        share(ONE, "CPU", FRAMEWORKS, 1 / 15),
+    )
+    report.paragraph("Aims:")
+    report.targets(
+        share(FIFTY, "CPU", [RIG], 1),
+        share(FIFTY, "CPU", [RIG], 1 / 2),
+        ("50 members: memory, MiB", costs[FIFTY]["pbot"].memory_mib, 40),
+        ("200 ms model: wall time, ms", costs[SLOW]["pbot"].wall_ms, 2100),
+        ("One member: CPU, ms", costs[ONE]["pbot"].cpu_ms, 10),
     )
