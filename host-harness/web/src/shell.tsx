@@ -31,6 +31,7 @@ const t = words({
     "请打开 pbot web 输出的完整地址。在 dsh 中，请重新输入 /pbot。",
   ],
   awaiting: [(count: number) => `${count} waiting for you`, (count: number) => `${count} 项等你处理`],
+  leave: ["Close the panel", "关闭面板"],
   dismiss: ["Dismiss", "关闭"],
 });
 
@@ -41,6 +42,14 @@ const THEMES = {
 } as const;
 
 const theme = savedCell<keyof typeof THEMES>("localStorage", "theme", "system");
+
+/** In dsh, the dialog that the page is shown in. */
+const frame = window.frameElement?.closest("dialog");
+
+addEventListener("keydown", ({ key, target, isComposing }) => {
+  const isFree = !dialog.value && !isComposing && !(target as HTMLInputElement).value;
+  if (key === "Escape" && isFree) frame?.close();
+});
 
 function Preferences() {
   const chosen = useCell(theme);
@@ -57,6 +66,7 @@ function Preferences() {
     <>
       <Button kind="quiet" icon={Languages} label={t.otherLanguage} onClick={switchLanguage} />
       <Button kind="quiet" icon={THEMES[chosen].icon} label={t[chosen]} onClick={switchTheme} />
+      {frame && <Button kind="quiet" icon={X} label={t.leave} onClick={() => frame.close()} />}
     </>
   );
 }

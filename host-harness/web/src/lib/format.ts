@@ -14,7 +14,7 @@ setInterval(() => {
 function inEachLanguage<T>(make: (locale: string) => T): () => T {
   const made: { en?: T; zh?: T } = {};
   return () => {
-    made[language.value] ??= make(language.value);
+    made[language.value] ??= make(navigator.language.startsWith(language.value) ? navigator.language : language.value);
     return made[language.value] as T;
   };
 }

@@ -78,9 +78,9 @@ export async function write<T>(command: string, input: Input = {}): Promise<T> {
   try {
     return await post({ ...body, input: { ...body.input, requestKey } });
   } catch (cause) {
-    if (!(cause instanceof Refusal && UNANSWERED.includes(cause.code))) throw cause;
-    unanswered = { call, requestKey };
-    throw new Refusal(cause.code, t.unknown);
+    const isLost = cause instanceof Refusal && UNANSWERED.includes(cause.code);
+    if (isLost || repeated) unanswered = { call, requestKey };
+    throw isLost ? new Refusal(cause.code, t.unknown) : cause;
   } finally {
     changed();
   }

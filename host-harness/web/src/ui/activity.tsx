@@ -1,9 +1,14 @@
 // What an agent is doing or waiting for, and since when.
 
+import { useCell } from "../lib/cell.ts";
+import { speechOf } from "../lib/feed.ts";
 import { number } from "../lib/format.ts";
 import type { Specialist } from "../lib/types.ts";
 import { common, language } from "../lib/words.ts";
 import { Elapsed, stateName } from "./basics.tsx";
+import { Message } from "./thread.tsx";
+
+const TAIL_LENGTH = 160;
 
 /** The engine speaks English. A phrase that is not here is shown as it came. */
 const CHINESE: [RegExp, string][] = [
@@ -14,11 +19,13 @@ const CHINESE: [RegExp, string][] = [
   [/^compacting its conversation/, "正在压缩对话"],
   [/^running tools/, "正在运行工具"],
   [/^running /, "正在运行 "],
-  [/^waiting for you to decide approval/, "等待你处理审批"],
+  [/^waiting for you/, "等你处理"],
   [/^waiting in /, "正在等待 "],
 ];
 
-function phrase(activity: string): string {
+function phrase(whole: string): string {
+  // The page shows the approval itself, so its id is of no use.
+  const activity = whole.replace(/^(waiting for you) to decide.*/, "$1");
   const [pattern, chinese = ""] = (language.value === "zh" && CHINESE.find(([form]) => form.test(activity))) || [];
   return pattern
     ? activity.replace(pattern, chinese)
@@ -37,4 +44,15 @@ export function Activity({ agent }: { agent: Specialist }) {
 export function spending({ provider, model, scripted, usage }: Specialist): string {
   const tokens = usage.modelCalls > 0 && `${number(usage.totalTokens)} ${common.tokens.toLowerCase()}`;
   return [`${provider}/${model}`, tokens, scripted && common.scripted].filter(Boolean).join(" · ");
+}
+
+/** An agent at work, with only the end of its answer, as plain text, since fifty may be streaming. */
+export function Speaking({ agent }: { agent: Specialist }) {
+  const { text = "", isSaid } = useCell(speechOf(agent.agentId)) ?? {};
+  const tail = text.length > TAIL_LENGTH ? `…${text.slice(-TAIL_LENGTH)}` : text;
+  return (
+    <Message author={agent.name} meta={<Activity agent={agent} />}>
+      {!isSaid && <div class="muted">{tail.toWellFormed()}</div>}
+    </Message>
+  );
 }

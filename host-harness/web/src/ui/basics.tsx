@@ -59,7 +59,7 @@ export const Badge = ({ state }: { state: string }) => <span class={`badge ${ton
 
 export function Avatar({ name }: { name: string }) {
   const letters = [...name.trim()];
-  const hue = letters.reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 360, 7);
+  const hue = letters.reduce((sum, letter) => (sum * 31 + (letter.codePointAt(0) ?? 0)) % 9973, 7) * 137;
   return (
     <span class="avatar" style={{ "--hue": hue }} aria-hidden="true">
       {letters[0]?.toUpperCase()}
@@ -76,6 +76,16 @@ export const Elapsed = ({ since }: { since: number }) => <span class="figure">{d
 /** A failure that has no place of its own. The shell shows it. */
 export const alarm = new Cell<string | undefined>(undefined);
 
+/** Does something that the reader asked for, and raises the alarm if it fails. */
+export async function attempt(act: () => unknown): Promise<void> {
+  alarm.value = undefined;
+  try {
+    await act();
+  } catch (cause) {
+    alarm.value = (cause as Error).message;
+  }
+}
+
 interface ButtonProps extends Parent {
   icon?: LucideIcon;
   /** Its name, when it shows only an icon. */
@@ -88,14 +98,6 @@ interface ButtonProps extends Parent {
 
 export function Button({ icon: Icon, label, kind, disabled, onClick, children }: ButtonProps) {
   const { isBusy, run } = useAction();
-  const press = async () => {
-    alarm.value = undefined;
-    try {
-      await onClick();
-    } catch (cause) {
-      alarm.value = (cause as Error).message;
-    }
-  };
   return (
     <button
       type="button"
@@ -103,8 +105,9 @@ export function Button({ icon: Icon, label, kind, disabled, onClick, children }:
       aria-label={label}
       title={label}
       aria-busy={isBusy}
+      aria-disabled={isBusy}
       disabled={disabled}
-      onClick={() => run(press)}
+      onClick={() => run(() => attempt(onClick))}
     >
       {Icon && <Icon />}
       {children}

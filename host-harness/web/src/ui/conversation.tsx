@@ -47,6 +47,16 @@ function Words({ said, agentId, seq }: { said: Said; agentId: string; seq?: numb
   );
 }
 
+/** The start of a JSON object, which may be cut short, with less punctuation. Other text is left alone. */
+function gist(text: string): string {
+  if (!text.startsWith('{"')) return text;
+  const fields = text.matchAll(/"(\w+)":\s*(?:"((?:[^"\\]|\\.)*)|([\w.-]+))/g);
+  const shown = [...fields].filter(([, name]) => !name?.endsWith("Id"));
+  return (
+    shown.map(([, name, words, value]) => `${name}: ${words?.replaceAll("\\n", " ") ?? value}`).join(" · ") || text
+  );
+}
+
 function Row({ entry, agentId, name }: Place & { entry: Entry }) {
   const { seq, type, source, text, time, data } = entry;
   const aside = (Icon: typeof Bell, label: string, detail: string, format: "json" | "text" = "text") => (
@@ -81,9 +91,9 @@ function Row({ entry, agentId, name }: Place & { entry: Entry }) {
         </>
       );
     case "tool/call":
-      return aside(Wrench, data.name ?? "", data.arguments ?? "");
+      return aside(Wrench, data.name ?? "", gist(data.arguments ?? ""));
     case "tool/result":
-      return aside(CornerDownRight, data.failed ? t.failed : t.result, text);
+      return aside(CornerDownRight, data.failed ? t.failed : t.result, gist(text));
     case "model/retry":
       return aside(RotateCw, t[type], text);
     case "compaction":

@@ -39,8 +39,27 @@ function render(text: string): Node {
   return fragment;
 }
 
-export function Markdown({ text }: { text: string }) {
+/** `text` in pieces, of which every second one is `needle`, in any letter case. */
+export function splitAt(text: string, needle: string): string[] {
+  const pattern = needle.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  return pattern ? text.split(new RegExp(`(${pattern})`, "iu")) : [text];
+}
+
+function mark(parent: Node, needle: string): void {
+  const marked = (piece: string, index: number) =>
+    index % 2 ? Object.assign(document.createElement("mark"), { textContent: piece }) : piece;
+  for (const child of [...parent.childNodes]) {
+    if (child instanceof Text) child.replaceWith(...splitAt(child.data, needle).map(marked));
+    else mark(child, needle);
+  }
+}
+
+/** `marked` is text to highlight. */
+export function Markdown({ text, marked }: { text: string; marked?: string }) {
   const element = useRef<HTMLDivElement>(null);
-  useLayoutEffect(() => element.current?.replaceChildren(render(text)), [text]);
+  useLayoutEffect(() => {
+    element.current?.replaceChildren(render(text));
+    if (element.current && marked) mark(element.current, marked);
+  }, [text, marked]);
   return <div class="markdown" ref={element} />;
 }

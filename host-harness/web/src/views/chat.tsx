@@ -2,7 +2,7 @@
 
 import { MessageSquare, Square } from "lucide-preact";
 import { useState } from "preact/hooks";
-import { ofType, unannounced, useAction, useQuery } from "../lib/query.ts";
+import { ofType, unannounced, useQuery } from "../lib/query.ts";
 import { link } from "../lib/route.ts";
 import { write } from "../lib/transport.ts";
 import { isWorking, type Specialist, type Status } from "../lib/types.ts";
@@ -10,7 +10,7 @@ import type { View, ViewProps } from "../lib/view.ts";
 import { common, words } from "../lib/words.ts";
 import { Activity, spending } from "../ui/activity.tsx";
 import { Approvals } from "../ui/approval.tsx";
-import { Avatar, Badge, Button, Empty, Loaded, Notice } from "../ui/basics.tsx";
+import { Avatar, attempt, Badge, Button, Empty, Loaded, Notice } from "../ui/basics.tsx";
 import { Composer } from "../ui/composer.tsx";
 import { Conversation } from "../ui/conversation.tsx";
 import { Options } from "../ui/dialog.tsx";
@@ -45,7 +45,7 @@ const t = words({
   soloHint: ["The coordinator alone, with no workflow", "只由协调者处理，不使用工作流"],
   inheritedHint: [(name: string) => `The workspace's default: ${name}`, (name: string) => `工作区默认：${name}`],
   nextLabel: ["For the next message alone", "仅用于下一条消息"],
-  next: [(name: string) => `Next message: ${name}`, (name: string) => `下一条：${name}`],
+  next: [(name: string) => `Next: ${name}`, (name: string) => `下一条：${name}`],
   asUsual: ["as usual", "照常"],
   atWork: ["At work", "正在工作"],
 });
@@ -53,11 +53,10 @@ const t = words({
 function ModeControl() {
   const modes = useModes();
   const workflows = useQuery<{ workflows: Workflow[] }>("workflow", { action: "list" }, unannounced).data?.workflows;
-  const { error, run } = useAction();
   if (!modes.data || !workflows) return null;
   const { session, next, project } = modes.data;
   const choose = (scope: keyof Modes, choice: Choice) =>
-    run(() => write("workflow", { action: "mode", scope, ...choice }));
+    attempt(() => write("workflow", { action: "mode", scope, ...choice }));
   const named = workflows.map(({ id, name }): [string, string] => [id, name]);
   const hints = {
     team: workflows.length === 0 ? t.needsWorkflow : undefined,
@@ -79,10 +78,11 @@ function ModeControl() {
               name="mode"
               checked={session.state === state}
               disabled={state === "team" && workflows.length === 0}
-              onChange={() =>
+              onClick={() =>
                 choose("session", {
                   state,
-                  workflowId: state === "team" ? (project.workflowId ?? workflows[0]?.id) : undefined,
+                  workflowId:
+                    state === "team" ? (session.workflowId ?? project.workflowId ?? workflows[0]?.id) : undefined,
                 })
               }
             />
@@ -108,7 +108,6 @@ function ModeControl() {
           <Options options={once.map(([choice, name]) => [JSON.stringify(choice), t.next(name)])} />
         </select>
       )}
-      {error && <Notice>{error.message}</Notice>}
     </>
   );
 }

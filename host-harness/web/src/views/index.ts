@@ -2,7 +2,7 @@
 
 import type { View } from "../lib/view.ts";
 import { chat } from "./chat.tsx";
-import { history } from "./history.tsx";
+import { history } from "./history/index.tsx";
 import { runs } from "./runs/index.tsx";
 import { specialists } from "./specialists/index.tsx";
 import { teams } from "./teams/index.tsx";

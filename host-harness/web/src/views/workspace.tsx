@@ -40,10 +40,10 @@ const t = words({
   prepare: ["Prepare Python", "准备 Python"],
   repair: ["Check and repair", "检查并修复"],
   history: ["History", "历史"],
-  exchanges: ["Exchanges", "已索引对话"],
+  exchanges: ["Exchanges indexed", "已索引对话"],
   pending: ["Summaries due", "待生成摘要"],
   behind: ["Known after the next search", "下次搜索后可知"],
-  summarize: ["Write summaries", "生成摘要"],
+  summarize: ["Have the model write summaries", "让模型生成摘要"],
 });
 
 function Python({ python }: Pick<Status, "python">) {
@@ -119,7 +119,7 @@ function Page({ status }: ViewProps) {
             />
             {(!model || modelError) && <Notice>{modelError ?? t.noModel}</Notice>}
           </Card>
-          <Card title={t.history} aside={<Badge state={history.organizing ? "busy" : "ready"} />}>
+          <Card title={t.history} aside={<Badge state={history.organizing ? "busy" : "idle"} />}>
             <Facts
               items={[
                 [t.exchanges, number(history.exchanges)],

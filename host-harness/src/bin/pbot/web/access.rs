@@ -8,6 +8,7 @@ use subtle::ConstantTimeEq;
 
 /// No other site can have these names, and a tunnel may bring them from any port.
 const LOOPBACK: [&str; 3] = ["localhost", "127.0.0.1", "[::1]"];
+const COOKIE: &str = "pbot";
 
 /// Without a port, it stands for every port.
 #[derive(Clone)]
@@ -32,8 +33,9 @@ pub struct Access {
     /// Serves once. It is the one in the browser's command line, which other users can read.
     pub launch_token: String,
     is_launched: AtomicBool,
-    /// Cookies are shared among a host's ports, so each server names its own.
-    cookie_name: String,
+    /// The page is under this path, and so is its cookie. A browser sends a cookie to every port of a host, and a
+    /// server on another port cannot guess where to ask for it.
+    pub folder: String,
     trusted: Vec<TrustedHost>,
     local: Url,
     public: Url,
@@ -61,7 +63,7 @@ impl Access {
             token: new_token()?,
             launch_token: new_token()?,
             is_launched: false.into(),
-            cookie_name: format!("pbot-{}", local.port_or_known_default().unwrap_or_default()),
+            folder: new_token()?[..24].into(),
             trusted,
             local: local.clone(),
             public: public.clone(),
@@ -93,15 +95,19 @@ impl Access {
         // Another program on this host may have set a cookie that is not ASCII.
         let jar = String::from_utf8_lossy(headers.get(header::COOKIE).map_or(&[], |value| value.as_bytes()));
         let cookies = jar.split(';').filter_map(|cookie| cookie.trim().split_once('='));
-        let ours = cookies.filter(|(name, _)| *name == self.cookie_name).map(|(_, value)| value);
+        let ours = cookies.filter(|(name, _)| *name == COOKIE).map(|(_, value)| value);
         ours.chain(bearer).any(|given| is_same(&self.token, given))
     }
 
-    /// The cookie that a token in the address earns.
-    pub fn cookie_for(&self, given: &str, addressed: &Url) -> Option<String> {
-        let is_valid = is_same(&self.token, given)
-            || is_same(&self.launch_token, given) && !self.is_launched.swap(true, Ordering::SeqCst);
+    /// Whether a token in the address lets its bearer in.
+    pub fn admits(&self, given: &str) -> bool {
+        is_same(&self.token, given)
+            || is_same(&self.launch_token, given) && !self.is_launched.swap(true, Ordering::SeqCst)
+    }
+
+    /// With no `Path`, it holds for the folder that it is set in, under whatever prefix a proxy adds.
+    pub fn cookie(&self, addressed: &Url) -> String {
         let secure = if addressed.scheme() == "https" { "; Secure" } else { "" };
-        is_valid.then(|| format!("{}={}; HttpOnly; SameSite=Lax{secure}", self.cookie_name, self.token))
+        format!("{COOKIE}={}; HttpOnly; SameSite=Lax{secure}", self.token)
     }
 }

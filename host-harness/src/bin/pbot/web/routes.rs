@@ -42,12 +42,16 @@ pub fn router(engine: Arc<Engine>, access: Access) -> Router {
     );
     headers.insert(header::CONTENT_SECURITY_POLICY, policy.parse().expect("the policy is one line of ASCII"));
     let server = Arc::new(Server { engine, access, headers });
-    Router::new()
+    let shared = Router::new()
         .route("/api/call", post(call))
         .route("/api/events", get(events))
         .route_layer(from_fn_with_state(server.clone(), guard_api))
-        .route("/", get(index))
-        .route("/{name}", get(async |Path(name): Path<String>| file(&name)))
+        .route("/{name}", get(async |Path(name): Path<String>| file(&name)));
+    let folder = format!("/{}/", server.access.folder);
+    shared
+        .clone()
+        .nest(&folder, shared.route("/", get(index)))
+        .route("/", get(door))
         .fallback(async || no_such_address())
         .layer(from_fn_with_state(server.clone(), guard_host))
         .with_state(server)
@@ -110,6 +114,14 @@ fn file(name: &str) -> Result<Response> {
     Ok(([(header::CONTENT_TYPE, media_type)], built(name).ok_or_else(no_such_address)?).into_response())
 }
 
+async fn door(State(server): State<Arc<Server>>, Query(query): Query<HashMap<String, String>>) -> Response {
+    let Access { folder, token, .. } = &server.access;
+    match query.get("token").is_some_and(|given| server.access.admits(given)) {
+        true => Redirect::to(&format!("{folder}/?token={token}")).into_response(),
+        false => (StatusCode::UNAUTHORIZED, file("index.html")).into_response(),
+    }
+}
+
 /// The page holds no data, so it is sent even without a token, and then says how to get one.
 async fn index(
     State(server): State<Arc<Server>>,
@@ -117,8 +129,8 @@ async fn index(
     Query(query): Query<HashMap<String, String>>,
     headers: HeaderMap,
 ) -> Response {
-    match query.get("token").and_then(|token| server.access.cookie_for(token, &addressed)) {
-        Some(cookie) => ([(header::SET_COOKIE, cookie)], Redirect::to("./")).into_response(),
+    match query.get("token").filter(|given| server.access.admits(given)) {
+        Some(_) => ([(header::SET_COOKIE, server.access.cookie(&addressed))], Redirect::to("./")).into_response(),
         None if server.access.has_token(&headers) => file("index.html").into_response(),
         None => (StatusCode::UNAUTHORIZED, file("index.html")).into_response(),
     }

@@ -2,9 +2,10 @@
 
 use crate::failure::{Coded, Failure, Result};
 use base64::Engine as _;
-use base64::prelude::BASE64_STANDARD;
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE};
 use serde::Deserialize;
 use serde_json::{Map, Value};
+use sha2::{Digest, Sha256};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use tempfile::TempDir;
@@ -23,6 +24,17 @@ pub struct Upload {
 /// Dropping it deletes the files.
 pub struct Staged(Option<TempDir>);
 
+/// A call that is repeated under its request key must have the same input, and so the same paths.
+fn new_folder(request_key: Option<&Value>) -> std::io::Result<TempDir> {
+    let mut prefix = "pbot-attached-".to_owned();
+    let mut builder = tempfile::Builder::new();
+    if let Some(key) = request_key.and_then(Value::as_str).filter(|key| !key.is_empty()) {
+        prefix += &BASE64_URL_SAFE.encode(&Sha256::digest(format!("{} {key}", std::process::id()))[..12]);
+        builder.rand_bytes(0);
+    }
+    builder.prefix(&prefix).permissions(PermissionsExt::from_mode(0o700)).tempdir()
+}
+
 impl Staged {
     pub fn new(uploads: Vec<Upload>, input: &mut Map<String, Value>) -> Result<Self> {
         if uploads.is_empty() {
@@ -31,9 +43,7 @@ impl Staged {
         if uploads.len() > MAX_UPLOADS {
             return Err(Failure::new("LIMIT_REACHED", format!("a call takes at most {MAX_UPLOADS} uploads")));
         }
-        let private = PermissionsExt::from_mode(0o700);
-        let folder = tempfile::Builder::new().prefix("pbot-attached-").permissions(private).tempdir();
-        let folder = folder.coded("HOST_ERROR")?;
+        let folder = new_folder(input.get("requestKey")).coded("HOST_ERROR")?;
         for (index, Upload { field, name, base64 }) in uploads.into_iter().enumerate() {
             let invalid = |problem: &str| Failure::new("INVALID_INPUT", format!("uploads[{index}]: {problem}"));
             let name = Path::new(&name).file_name().ok_or_else(|| invalid("name must be a file's name"))?;

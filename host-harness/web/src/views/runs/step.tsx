@@ -1,6 +1,9 @@
 // What one step of a run did, and the rounds of its review.
 
 import { MessageSquare } from "lucide-preact";
+import { useQuery } from "../../lib/query.ts";
+import { isWorking, type Specialist } from "../../lib/types.ts";
+import { Speaking } from "../../ui/activity.tsx";
 import { Badge, Button, Card, Notice, type Parent } from "../../ui/basics.tsx";
 import { Conversation } from "../../ui/conversation.tsx";
 import { Dialog, openDialog } from "../../ui/dialog.tsx";
@@ -9,8 +12,18 @@ import { Fold } from "../../ui/records.tsx";
 import type { Round, Step } from "./types.ts";
 import { t } from "./words.ts";
 
+function AtWork({ agentId }: { agentId: string }) {
+  const agent = useQuery<Specialist>(
+    "agent",
+    { action: "status", agentId },
+    (change) => change.agentId === agentId,
+  ).data;
+  return agent && isWorking(agent) ? <Speaking agent={agent} /> : null;
+}
+
 export function StepResult({ step, children }: Parent & { step: Step }) {
   const { handoff, output, attemptUsage: attempts = [] } = step;
+  const workerId = step.status === "running" && attempts.at(-1)?.childId;
   const watch = (agentId: string) =>
     openDialog(
       <Dialog title={step.agentName} isWide>
@@ -19,6 +32,7 @@ export function StepResult({ step, children }: Parent & { step: Step }) {
     );
   return (
     <>
+      {workerId && <AtWork agentId={workerId} />}
       {step.error && <Notice>{step.error}</Notice>}
       {step.warning && <Notice tone="warn">{step.warning}</Notice>}
       {step.reusedFrom && <p class="muted">{t.reused}</p>}

@@ -3,13 +3,12 @@
 import { MessagesSquare, Reply, X } from "lucide-preact";
 import { useMemo, useState } from "preact/hooks";
 import { Cell, cellsBy, useCell } from "../../lib/cell.ts";
-import { speechOf } from "../../lib/feed.ts";
 import { type Range, useLog } from "../../lib/log.ts";
 import { useQuery } from "../../lib/query.ts";
 import { read, write } from "../../lib/transport.ts";
-import type { Specialist, Status, Team } from "../../lib/types.ts";
+import type { Status, Team } from "../../lib/types.ts";
 import { common, language } from "../../lib/words.ts";
-import { Activity } from "../../ui/activity.tsx";
+import { Speaking } from "../../ui/activity.tsx";
 import { Approvals } from "../../ui/approval.tsx";
 import { Button, Empty, Loaded } from "../../ui/basics.tsx";
 import { Composer } from "../../ui/composer.tsx";
@@ -17,9 +16,6 @@ import { Markdown } from "../../ui/markdown.tsx";
 import { Paged, type Piece } from "../../ui/records.tsx";
 import { Message, Thread } from "../../ui/thread.tsx";
 import { t } from "./words.ts";
-
-/** Of an answer that is still streaming. */
-const TAIL_LENGTH = 160;
 
 interface Post extends Piece {
   seq: number;
@@ -79,21 +75,10 @@ function Posted({ post, teamId, isClosed }: { post: Post; teamId: string; isClos
   );
 }
 
-/** Only the end of its answer, and as plain text, since fifty may be streaming. */
-function Speaking({ agent }: { agent: Specialist }) {
-  const { text = "", isSaid } = useCell(speechOf(agent.agentId)) ?? {};
-  const tail = text.length > TAIL_LENGTH ? `…${text.slice(-TAIL_LENGTH)}` : text;
-  return (
-    <Message author={agent.name} meta={<Activity agent={agent} />}>
-      {!isSaid && <div class="muted">{tail.toWellFormed()}</div>}
-    </Message>
-  );
-}
-
 export function Board({ team, status }: { team: Team; status: Status }) {
   const { teamId, closed } = team;
   const load = async ({ after: afterSeq, before: beforeSeq }: Range) => ({
-    items: (await read<Posts>("team", { action: "latest", teamId, afterSeq, beforeSeq, count: 50 })).messages,
+    items: (await read<Posts>("team", { action: "latest", teamId, afterSeq, beforeSeq, count: 30 })).messages,
   });
   const log = useLog(teamId, 1, load, (change) => change.teamId === teamId);
   const replyTo = useCell(replyOf(teamId));

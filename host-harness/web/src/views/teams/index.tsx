@@ -3,6 +3,7 @@
 import { Plus, Users } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { number } from "../../lib/format.ts";
+import { ofType, useQuery } from "../../lib/query.ts";
 import { go, link } from "../../lib/route.ts";
 import { write } from "../../lib/transport.ts";
 import type { Status, Team } from "../../lib/types.ts";
@@ -14,7 +15,8 @@ import { Heading, Item, List, Split } from "../../ui/layout.tsx";
 import { Detail, teamState } from "./detail.tsx";
 import { t } from "./words.ts";
 
-function NewTeam({ status }: { status: Status }) {
+function NewTeam(props: { status: Status }) {
+  const status = useQuery<Status>("status", {}, ofType("agent")).data ?? props.status;
   const [chosen, setChosen] = useState<string[]>([]);
   const seated = new Set(
     status.teams.flatMap(({ closed, members }) => (closed ? [] : members.map((one) => one.agentId))),

@@ -1,41 +1,19 @@
 // History: searching every session's exchanges, and moving among summaries and what they cover.
 
 import { History, Search } from "lucide-preact";
-import { Cell, useCell } from "../lib/cell.ts";
-import { number } from "../lib/format.ts";
-import { useLoad, useSettled } from "../lib/query.ts";
-import { link } from "../lib/route.ts";
-import { read } from "../lib/transport.ts";
-import type { View, ViewProps } from "../lib/view.ts";
-import { common, words } from "../lib/words.ts";
-import { Badge, Button, Card, Empty, Loaded, Notice, Time } from "../ui/basics.tsx";
-import { Field } from "../ui/dialog.tsx";
-import { Body, Heading, Item, List, Split } from "../ui/layout.tsx";
-import { Paged, type Piece } from "../ui/records.tsx";
-
-const t = words({
-  title: ["History", "历史"],
-  search: ["Search exact words", "搜索原文"],
-  filters: ["Filters", "筛选"],
-  host: ["Host", "来源"],
-  anyHost: ["Any", "全部"],
-  from: ["From", "起始日期"],
-  to: ["To", "截止日期"],
-  session: ["Session", "会话"],
-  exchange: ["Exchange", "对话"],
-  summary: ["Summary", "摘要"],
-  found: [(count: string) => `${count} found`, (count: string) => `共 ${count} 条`],
-  none: ["No history yet", "还没有历史记录"],
-  pick: ["Search everything that was said", "搜索所有对话"],
-  about: [
-    "Exchanges of every session are here, from pbot, pi and dsh. A summary is only a lead: check the exchanges under it.",
-    "这里有 pbot、pi 和 dsh 各会话的对话。摘要只是线索，请核对其下的原始对话。",
-  ],
-  parents: ["Part of", "所属"],
-  children: ["Contains", "包含"],
-  unwritten: ["This summary is yet to be written.", "此摘要尚未生成。"],
-  searchHere: ["Search this session", "在此会话中搜索"],
-});
+import { Cell, useCell } from "../../lib/cell.ts";
+import { number } from "../../lib/format.ts";
+import { useLoad, useSettled } from "../../lib/query.ts";
+import { link } from "../../lib/route.ts";
+import { read } from "../../lib/transport.ts";
+import type { View, ViewProps } from "../../lib/view.ts";
+import { common } from "../../lib/words.ts";
+import { Badge, Button, Card, Empty, Loaded, Notice, Time } from "../../ui/basics.tsx";
+import { Field } from "../../ui/dialog.tsx";
+import { Body, Heading, Item, List, Split } from "../../ui/layout.tsx";
+import { Paged, type Piece } from "../../ui/records.tsx";
+import { Exchange, inOneLine, Marked, titleOf } from "./text.tsx";
+import { t } from "./words.ts";
 
 interface Brief {
   host: string;
@@ -70,12 +48,6 @@ function setFilter(name: keyof typeof filter.value, value: string): void {
 }
 
 const linkTo = ({ host, id }: Brief) => link("history", host, id);
-
-function Marked({ text, query }: { text: string; query: string }) {
-  const needle = query.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
-  const pieces = needle ? text.split(new RegExp(`(${needle})`, "iu")) : [text];
-  return <>{pieces.map((piece, index) => (index % 2 ? <mark key={index}>{piece}</mark> : piece))}</>;
-}
 
 function Finder({ current }: { current?: string }) {
   const typed = useCell(filter);
@@ -155,11 +127,11 @@ function Finder({ current }: { current?: string }) {
             }
           >
             {matches.map((hit) => (
-              <Item key={linkTo(hit)} href={linkTo(hit)} isCurrent={hit.id === current} title={hit.name}>
+              <Item key={linkTo(hit)} href={linkTo(hit)} isCurrent={hit.id === current} title={titleOf(hit.name)}>
                 {hit.kind !== "session" && (
                   <div class="snippet">
                     <Marked
-                      text={hit.snippet.slice(0, 160 + wanted.query.length).toWellFormed()}
+                      text={inOneLine(hit.snippet.slice(0, 160 + wanted.query.length).toWellFormed())}
                       query={wanted.query}
                     />
                   </div>
@@ -186,7 +158,9 @@ function Relatives({ briefs }: { briefs: Brief[] }) {
       {briefs.map((brief) => (
         <li key={brief.id}>
           <a class="grow" href={linkTo(brief)}>
-            <strong class="clamp">{brief.ready ? brief.preview || brief.name : t.unwritten}</strong>
+            <strong class="clamp">
+              {brief.ready ? (brief.kind === "session" ? titleOf(brief.name) : inOneLine(brief.preview)) : t.unwritten}
+            </strong>
             <span class="muted small">
               <Origin brief={brief} />
             </span>
@@ -199,7 +173,8 @@ function Relatives({ briefs }: { briefs: Brief[] }) {
 
 function Reader({ host, id }: { host: string; id: string }) {
   const { query } = useSettled(useCell(filter));
-  const readNode = (input: object) => read<Node>("history", { action: "read", host, id, ...input });
+  const readNode = async (input: object) =>
+    (await read<{ node: Node }>("history", { action: "read", host, id, ...input })).node;
   const extend = async (last?: Node) => {
     if (last && last.nextChildrenOffset == null) return last;
     const node = await readNode({ limit: 1, childrenOffset: last?.nextChildrenOffset });
@@ -207,15 +182,11 @@ function Reader({ host, id }: { host: string; id: string }) {
   };
   const loaded = useLoad(id, extend, false);
   const node = loaded.data;
-  const show = (text: string) => (
-    <div class="verbatim">
-      <Marked text={text} query={query} />
-    </div>
-  );
+  const show = (text: string) => <Exchange text={text} query={query} />;
   return (
     <>
       <Heading
-        title={node?.name ?? t.title}
+        title={node ? titleOf(node.name) : t.title}
         back={link("history")}
         beside={node && !node.completed && <Badge state="partial" />}
         below={node && <Origin brief={node} />}
