@@ -79,6 +79,9 @@ lint: wasm-target lint-scripts lint-node lint-web ## Check formatting and run th
 	$(CARGO) fmt --all --check --manifest-path examples/compose/Cargo.toml
 	$(CARGO) clippy --release --locked --manifest-path examples/compose/Cargo.toml --target $(WASM_TARGET) \
 	  --target-dir $(TARGET_DIR)/compose -- -D warnings
+	$(CARGO) fmt --check --manifest-path tests/bench/peers/rig/Cargo.toml
+	$(CARGO) clippy --release --locked --manifest-path tests/bench/peers/rig/Cargo.toml \
+	  --target-dir $(TARGET_DIR)/tools/rig-team -- -D warnings
 	shellcheck .ci/run $$(git ls-files '*.sh')
 
 lint-scripts:
