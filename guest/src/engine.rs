@@ -10,14 +10,14 @@ use crate::kernel::agent::{self, Life};
 use crate::kernel::cycle::Ending;
 use crate::kernel::effect::{self, Applied, Channel, Ended, Owner};
 use crate::kernel::{Kernel, gate, run};
-use crate::turn::{self, Conversations, Turn, tool};
+use crate::turn::{self, Conversations, Turn, pi, tool};
 use crate::wit::agent::CycleCause;
 use crate::wit::command::{self, Invocation, Reply};
 use crate::wit::driver::{Limits, Opening, Options, Progress};
 use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
 use crate::wit::types::{Caller, Role};
-use crate::wit::{http, model, tools};
+use crate::wit::{http, model, process, tools};
 use serde_json::{Map, Value, json};
 use std::rc::Rc;
 
@@ -27,6 +27,7 @@ const TICK_SLICE_MS: u64 = 100;
 pub struct Engine {
     kernel: Kernel,
     conversations: Conversations,
+    heard: pi::Heard,
     /// Outcomes of file changes, kept until a tick has committed them.
     applied: Vec<Applied>,
     changes: Vec<String>,
@@ -35,7 +36,8 @@ pub struct Engine {
 impl Engine {
     pub fn open(host: Rc<dyn Host>, options: Options, opening: &Opening) -> Result<Self> {
         let kernel = Kernel::open(host, options)?;
-        let mut engine = Self { kernel, conversations: Conversations::new(), applied: vec![], changes: vec![] };
+        let (conversations, heard, applied, changes) = Default::default();
+        let mut engine = Self { kernel, conversations, heard, applied, changes };
         engine.transact(|turn| {
             match opening {
                 Opening::Reader => turn.kernel.is_reader = true,
@@ -107,6 +109,7 @@ impl Engine {
             let files = applied.into_iter().map(|applied| (applied.id, Ended::Files(applied.outcome)));
             let requests = host.http_poll().into_iter().map(|ended| (ended.id, Ended::Http(ended.outcome)));
             models.chain(tools).chain(files).chain(requests).try_for_each(|(id, ended)| deliver(turn, id, ended))?;
+            host.process_poll().into_iter().try_for_each(|event| hear(turn, event))?;
             // An answer that has arrived is published even if the deadline has since passed.
             judge_facts(turn.kernel)?;
             run::enforce_deadlines(turn.kernel)?;
@@ -118,6 +121,9 @@ impl Engine {
                 turn.kernel.attempt(chore).or_else(|error| report_fault(turn.kernel, error))?;
             }
             judge_facts(turn.kernel)?;
+            for id in pi::parents(turn)? {
+                contain(turn, &id, |turn| pi::supervise(turn, &id))?;
+            }
             let live_ids = agent::live_ids(turn.kernel)?;
             turn.conversations.retain(|id, _| live_ids.contains(id));
             is_live(turn.kernel)
@@ -129,8 +135,8 @@ impl Engine {
 
     fn transact<T>(&mut self, work: impl FnOnce(&mut Turn) -> Result<T>) -> Result<T> {
         self.kernel.begin();
-        let (equipment, conversations) = (&Toolbox::default(), &mut self.conversations);
-        let outcome = self.kernel.attempt(|kernel| work(&mut Turn { kernel, equipment, conversations }));
+        let (equipment, conversations, heard) = (&Toolbox::default(), &mut self.conversations, &mut self.heard);
+        let outcome = self.kernel.attempt(|kernel| work(&mut Turn { kernel, equipment, conversations, heard }));
         // Cached conversations may have taken in records that were never stored.
         outcome.and_then(|value| self.commit().map(|()| value)).inspect_err(|_| self.conversations.clear())
     }
@@ -151,8 +157,19 @@ fn deliver(turn: &mut Turn, id: u64, ended: Ended) -> Result<()> {
             Ended::Model(outcome) => turn::on_model_ended(turn, agent_id, outcome),
             Ended::Tool(output) => tool::on_tool_ended(turn.kernel, agent_id, output),
             Ended::Files(outcome) => tool::on_files_applied(turn, agent_id, outcome),
+            Ended::Process(exit) => pi::on_exit(turn.kernel, agent_id, id, exit),
             Ended::Http(_) => Ok(()),
         }),
+    }
+}
+
+fn hear(turn: &mut Turn, process::Event { id, output }: process::Event) -> Result<()> {
+    match (output, effect::owner(turn.kernel, id)?) {
+        (process::Output::Lines(lines), Some(Owner::Agent(agent_id))) => {
+            contain(turn, &agent_id, |turn| pi::on_lines(turn, &agent_id, &lines))
+        }
+        (process::Output::Exited(exit), Some(_)) => deliver(turn, id, Ended::Process(exit)),
+        _ => Ok(()),
     }
 }
 
@@ -200,8 +217,8 @@ fn report_fault(kernel: &mut Kernel, error: Error) -> Result<()> {
 
 /// Runs `work` for one agent. Damage to that agent's state stops it alone.
 fn contain<T: Default>(turn: &mut Turn, id: &str, work: impl FnOnce(&mut Turn) -> Result<T>) -> Result<T> {
-    let Turn { kernel, equipment, conversations } = turn;
-    let outcome = kernel.attempt(|kernel| work(&mut Turn { kernel, equipment: *equipment, conversations }));
+    let Turn { kernel, equipment, conversations, heard } = turn;
+    let outcome = kernel.attempt(|kernel| work(&mut Turn { kernel, equipment: *equipment, conversations, heard }));
     outcome.or_else(|error| set_aside(turn, id, error).map(|()| T::default()))
 }
 
@@ -218,7 +235,10 @@ fn set_aside(turn: &mut Turn, id: &str, error: Error) -> Result<()> {
 }
 
 fn is_live(kernel: &Kernel) -> Result<bool> {
-    if !effect::open(kernel)?.values().all(|effect| features::is_dispensable(effect)) {
+    if !effect::open(kernel)?
+        .values()
+        .all(|effect| effect.channel == Channel::Process || features::is_dispensable(effect))
+    {
         return Ok(true);
     }
     Ok(features::is_listening(kernel)? || agent::live(kernel)?.iter().any(|agent| agent.has_work() || !agent.is_main()))
@@ -255,6 +275,10 @@ fn recover_from_trap(turn: &mut Turn, running: &[u64]) -> Result<()> {
             })),
             Channel::Tool => Ended::Tool(tools::Output { text: LOST.into(), images: vec![], failed: true }),
             Channel::Files => Ended::Files(Err(FsError::Failed(LOST.into()))),
+            Channel::Process => {
+                Ended::Process(process::Exit { cause: "was lost in a reload".into(), stderr: String::new() })
+            }
+            Channel::Slot => continue,
             Channel::Http => Ended::Http(Err(http::HttpError::Unknown("pbot stopped before the answer came".into()))),
         };
         deliver(turn, id, ended)?;

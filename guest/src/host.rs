@@ -3,7 +3,7 @@
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
-use crate::wit::{http, model, tools};
+use crate::wit::{http, model, process, tools};
 
 /// Each method is the import of the same name; `wit/` states its guarantees.
 pub trait Host {
@@ -33,6 +33,12 @@ pub trait Host {
     fn tools_poll(&self) -> Vec<tools::Ended>;
     fn tools_python(&self) -> Option<tools::PythonState>;
     fn tools_prepare_python(&self, id: u64);
+
+    fn process_describe(&self, name: &str) -> Result<process::Program, process::ProcessError>;
+    fn process_spawn(&self, id: u64, launch: &process::Launch);
+    fn process_write_line(&self, id: u64, line: &str);
+    fn process_end(&self, id: u64);
+    fn process_poll(&self) -> Vec<process::Event>;
 
     fn http_describe(&self, service: &str) -> Option<http::Endpoint>;
     fn http_start(&self, id: u64, request: &http::Request);

@@ -92,4 +92,4 @@ pub mod generated {
 }
 
 pub use generated::exports::pbot::engine::{agent, command, driver, history, team};
-pub use generated::pbot::engine::{filesystem, http, model, storage, tools, types};
+pub use generated::pbot::engine::{filesystem, http, model, process, storage, tools, types};

@@ -4,6 +4,7 @@ use crate::runtime::Deltas;
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::http::{self, Endpoint, HttpError};
 use crate::wit::model::{Failure, ModelInfo, Reply, Request, ToolSpec};
+use crate::wit::process::{Exit, Launch, ProcessError, Program};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::tools::{Call, Output, PythonState};
 use crate::wit::types::Route;
@@ -70,4 +71,20 @@ pub trait Http: Send + Sync {
     fn describe(&self, service: &str) -> Option<Endpoint>;
     /// Makes one attempt, with the account's credential.
     fn request(&self, request: http::Request) -> BoxFuture<'static, Result<http::Response, HttpError>>;
+}
+
+/// Line-based programs that the user has allowed by name, such as pi.
+pub trait Processes: Send + Sync {
+    /// The user's settings for a program, if it is allowed and installed.
+    fn describe(&self, name: &str) -> Result<Program, ProcessError>;
+    /// Runs a child. Dropping the future must end every process that it started.
+    fn run(&self, launch: Launch, pipes: Pipes) -> BoxFuture<'static, Exit>;
+}
+
+/// The engine's ends of a child's standard input and output.
+pub struct Pipes {
+    /// Lines to write. Once this closes, the child must end within a second.
+    pub input: tokio::sync::mpsc::UnboundedReceiver<String>,
+    /// Takes the lines that have been read.
+    pub output: Box<dyn Fn(Vec<String>) + Send + Sync>,
 }

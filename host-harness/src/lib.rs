@@ -21,7 +21,7 @@ mod sqlite;
 pub mod tools;
 pub mod wit;
 
-pub use capabilities::{Filesystem, Http, Model, Storage, Tools};
+pub use capabilities::{Filesystem, Http, Model, Pipes, Processes, Storage, Tools};
 pub use runtime::{Caps, Component, Deltas, Event, Host, Lent, Setup, Wasm};
 pub use secrets::Secrets;
 pub use sqlite::SqliteStorage;

@@ -1,7 +1,7 @@
 //! The user's settings. They come from the user's config folder and environment, never from a workspace.
 
 use crate::models::{Api, BUILT_IN, Provider, ProviderTable, SCRIPT, parse_base_url};
-use crate::tools::{McpServer, ShellSettings};
+use crate::tools::{McpServer, RunnerSettings, ShellSettings};
 use crate::wit::types::Route;
 use anyhow::{Context, Result, anyhow, bail};
 use etcetera::BaseStrategy;
@@ -38,6 +38,8 @@ pub struct Settings {
     pub shell: ShellSettings,
     /// MCP servers, by name.
     pub mcp: BTreeMap<String, McpServer>,
+    /// The other agent loops that specialists may work in.
+    pub runners: RunnerSettings,
     /// Where bots meet those of friends.
     pub social: SocialSettings,
     /// The folder of the file, against which its relative paths are resolved.
@@ -164,6 +166,7 @@ impl Settings {
         let mut settings: Self =
             toml::from_str(text).map_err(|error| error_at(error.span().unwrap_or_default(), error.message()))?;
         settings.folder = std::path::absolute(path)?.parent().map(Path::to_owned).unwrap_or_default();
+        settings.runners.resolve_against(&settings.folder);
         for (name, provider) in &settings.providers {
             provider
                 .check(name.get_ref())
@@ -282,7 +285,7 @@ impl ProviderSettings {
     }
 }
 
-fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+pub(crate) fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
     let number = u32::deserialize(deserializer).ok().filter(|&number| number > 0);
     number.map(Some).ok_or_else(|| D::Error::custom(format!("must be a whole number from 1 to {}", u32::MAX)))
 }

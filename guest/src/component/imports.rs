@@ -4,7 +4,7 @@ use crate::Host;
 use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
-use crate::wit::{http, model, tools};
+use crate::wit::{http, model, process, tools};
 use std::time::UNIX_EPOCH;
 
 pub struct Imports;
@@ -53,6 +53,12 @@ impl Host for Imports {
         tools_poll() -> Vec<tools::Ended> = tools::poll;
         tools_python() -> Option<tools::PythonState> = tools::python;
         tools_prepare_python(id: u64) = tools::prepare_python;
+
+        process_describe(name: &str) -> Result<process::Program, process::ProcessError> = process::describe;
+        process_spawn(id: u64, launch: &process::Launch) = process::spawn;
+        process_write_line(id: u64, line: &str) = process::write_line;
+        process_end(id: u64) = process::end;
+        process_poll() -> Vec<process::Event> = process::poll;
 
         http_describe(service: &str) -> Option<http::Endpoint> = http::describe;
         http_start(id: u64, request: &http::Request) = http::start;

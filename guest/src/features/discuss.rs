@@ -1,6 +1,7 @@
 //! The `discuss` command: members, a team and a batch in one commit, so that a refusal leaves none of them.
 
 use super::action::{Access, Action, Call, Command, Outcome, TIMEOUT};
+use super::specialists::runner::RUNNER;
 use super::specialists::start;
 use super::team::batch::{self, DEADLINE, INSTRUCTION, MAX_CONCURRENT, ROUNDS};
 use super::team::{self, ROLE, TEAM_ID};
@@ -29,7 +30,7 @@ pub const DISCUSS: Command = Command {
             "start",
             "Start the members, form a team and run it.",
             &[INSTRUCTION, MEMBERS],
-            &[MODE, ROUNDS, MAX_CONCURRENT, DEADLINE, THINKING, TOOLS_FIELD],
+            &[MODE, ROUNDS, MAX_CONCURRENT, DEADLINE, THINKING, TOOLS_FIELD, RUNNER, start::PROVIDER, start::MODEL],
             begin,
         )
         .words(1),

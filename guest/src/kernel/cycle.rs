@@ -7,6 +7,7 @@ use super::log::Log;
 use super::mandate::{self, Authority, Reservation};
 use super::record::{self, CallRef, Event, Piece, Source};
 use super::run::StepRef;
+use super::runner::{self, Exchange};
 use super::store::Store;
 use super::text::Text;
 use super::{Kernel, effect, gate};
@@ -67,6 +68,9 @@ pub struct Work {
     /// Tool calls that have no result yet. The first is the one in hand.
     pub calls: VecDeque<CallRef>,
     pub progress: Progress,
+    /// Used by the pi runner alone.
+    #[serde(default, skip_serializing_if = "Exchange::is_unused")]
+    pub exchange: Exchange,
 }
 
 /// The agent loop's own notes.
@@ -103,6 +107,10 @@ pub enum Phase {
     Asking { gate: String },
     /// A tool call awaits other work.
     Waiting { tool: String, continuation: String },
+    /// Its pi is starting, or changing its model. `effect` is the slot that it holds meanwhile.
+    Starting { effect: u64 },
+    /// Its pi is running tools, waiting to retry, or settling.
+    Running,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -258,6 +266,7 @@ pub fn begin(kernel: &mut Kernel, agent_id: &str, input: Input) -> Result<()> {
         board: input.step.as_ref().and_then(|assignment| assignment.board.clone()),
         calls: VecDeque::new(),
         progress: Progress::default(),
+        exchange: Exchange::default(),
     };
     announce(kernel, agent::get(kernel, agent_id)?.as_ref(), &work.cycle);
     agent::update(kernel, agent_id, |agent| agent.work = Some(work))?;
@@ -312,16 +321,20 @@ pub fn end(kernel: &mut Kernel, agent_id: &str, ending: &Ending) -> Result<()> {
             effect::cancel(kernel, *effect)?;
             charge(kernel, agent_id, *reservation, None)?;
         }
-        Phase::Acting { effect, .. } => effect::cancel(kernel, *effect)?,
+        Phase::Acting { effect, .. } | Phase::Starting { effect } => effect::cancel(kernel, *effect)?,
         Phase::Asking { gate } => gate::withdraw(kernel, gate)?,
-        Phase::Ready { .. } | Phase::Dispatching | Phase::Waiting { .. } => {}
+        Phase::Ready { .. } | Phase::Dispatching | Phase::Waiting { .. } | Phase::Running => {}
     }
-    let Some(Work { mut cycle, calls, .. }) = agent::update(kernel, agent_id, |agent| agent.work.take())? else {
+    if ending.state != CycleState::Completed {
+        runner::dismiss(kernel, agent::get(kernel, agent_id)?.as_ref())?;
+    }
+    let Some(Work { mut cycle, calls, exchange, .. }) = agent::update(kernel, agent_id, |agent| agent.work.take())?
+    else {
         return Ok(());
     };
     // Providers refuse a conversation in which a call has no result.
     for (index, call) in calls.into_iter().enumerate() {
-        let began = index == 0 && matches!(phase, Phase::Acting { .. });
+        let began = (index == 0 && matches!(phase, Phase::Acting { .. })) || exchange.begun.contains(&call);
         let fate = if began { "Interrupted, with an unknown outcome: check before repeating it" } else { "Not run" };
         let text = format!("{fate} ({}).", ending.error.as_deref().unwrap_or("the turn ended"));
         let name = call.read(&kernel.store, agent_id).map(|call| call.name).unwrap_or_default();

@@ -1,10 +1,11 @@
 //! Effects: stored intents that the host is asked to carry out only after their commit.
 
 use super::Kernel;
+use super::runner::ABORT;
 use crate::Host;
 use crate::api::error::Result;
 use crate::wit::filesystem::{Change, FsError, Grant};
-use crate::wit::{http, model, tools};
+use crate::wit::{http, model, process, tools};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -39,6 +40,9 @@ pub enum Channel {
     Tool,
     Files,
     Http,
+    Process,
+    /// A place among the model calls in flight, for a call that a child makes. The host knows nothing of it.
+    Slot,
 }
 
 pub enum Action {
@@ -47,6 +51,8 @@ pub enum Action {
     PreparePython,
     Files(Vec<Change>, Grant),
     Http(http::Request),
+    Spawn(process::Launch),
+    Slot,
 }
 
 /// How an effect ended.
@@ -55,11 +61,14 @@ pub enum Ended {
     Tool(tools::Output),
     Files(Result<(), FsError>),
     Http(Result<http::Response, http::HttpError>),
+    Process(process::Exit),
 }
 
 pub(super) enum Order {
     Start(u64, Action),
     Cancel(u64, Channel),
+    WriteLine(u64, String),
+    End(u64),
 }
 
 /// The outcome of a `Files` action, which the host gives at once.
@@ -75,6 +84,8 @@ pub fn start(kernel: &mut Kernel, owner: Owner, action: Action) -> Result<u64> {
         Action::Tool(_) | Action::PreparePython => Channel::Tool,
         Action::Files(..) => Channel::Files,
         Action::Http(_) => Channel::Http,
+        Action::Spawn(_) => Channel::Process,
+        Action::Slot => Channel::Slot,
     };
     let id = kernel.store.upsert(KEY, |effects: &mut Effects| {
         effects.last_id += 1;
@@ -95,6 +106,27 @@ pub fn cancel(kernel: &mut Kernel, id: u64) -> Result<()> {
         kernel.outbox.push(Order::Cancel(id, effect.channel));
     }
     Ok(())
+}
+
+pub fn write_line(kernel: &mut Kernel, child: u64, line: String) {
+    kernel.outbox.push(Order::WriteLine(child, line));
+}
+
+/// Ends a child, and unlike `cancel` still awaits its exit.
+pub fn hasten(kernel: &mut Kernel, child: u64) {
+    kernel.outbox.push(Order::End(child));
+}
+
+/// The ids and owners of a channel's open effects.
+pub fn on_channel(kernel: &Kernel, channel: Channel) -> Result<Vec<(u64, Owner)>> {
+    let effects = kernel.store.get_or_default::<Effects>(KEY)?;
+    let open = effects.open.iter().filter(|(_, effect)| effect.channel == channel);
+    Ok(open.map(|(id, effect)| (*id, effect.owner.clone())).collect())
+}
+
+/// `None` once it is closed.
+pub fn owner(kernel: &Kernel, id: u64) -> Result<Option<Owner>> {
+    Ok(kernel.store.get_or_default::<Effects>(KEY)?.open.get(&id).map(|effect| effect.owner.clone()))
 }
 
 pub fn open(kernel: &Kernel) -> Result<BTreeMap<u64, Rc<Effect>>> {
@@ -119,10 +151,18 @@ pub(super) fn carry_out(host: &dyn Host, outbox: Vec<Order>) -> Vec<Applied> {
                 applied.push(Applied { id, outcome: host.fs_apply(&changes, &grant) });
             }
             Order::Start(id, Action::Http(request)) => host.http_start(id, &request),
+            Order::Start(id, Action::Spawn(launch)) => host.process_spawn(id, &launch),
+            // What would have let a child go on is withheld from one that the same transaction has dismissed.
+            Order::WriteLine(id, _) if cancelled.contains(&id) => {}
+            Order::WriteLine(id, line) => host.process_write_line(id, &line),
+            Order::End(id) | Order::Cancel(id, Channel::Process) => {
+                host.process_write_line(id, ABORT);
+                host.process_end(id);
+            }
             Order::Cancel(id, Channel::Http) => host.http_cancel(id),
             Order::Cancel(id, Channel::Model) => host.model_cancel(id),
             Order::Cancel(id, Channel::Tool) => host.tools_cancel(id),
-            Order::Cancel(_, Channel::Files) => {}
+            Order::Start(_, Action::Slot) | Order::Cancel(_, Channel::Files | Channel::Slot) => {}
         }
     }
     applied

@@ -3,6 +3,7 @@
 use super::Kernel;
 use super::agent::{Agent, Life};
 use super::cycle::{self, Cycle, Phase};
+use super::runner::PI;
 use crate::api::error::Result;
 use crate::api::lookup::short_id;
 use crate::api::paging::preview;
@@ -43,6 +44,9 @@ fn activity(agent: &Agent) -> String {
         Phase::Acting { tool, .. } => format!("running {tool}"),
         Phase::Asking { gate } => format!("waiting for you to decide approval {}", short_id(gate)),
         Phase::Waiting { tool, .. } => format!("waiting in {tool}"),
+        Phase::Starting { .. } => "starting pi".into(),
+        Phase::Running if work.calls.is_empty() => "waiting for pi".into(),
+        Phase::Running => "running tools in pi".into(),
     }
 }
 
@@ -76,6 +80,7 @@ pub fn view(kernel: &Kernel, agent: &Agent) -> Result<Specialist> {
         cwd: agent.config.cwd.clone(),
         created_at: agent.created_at,
         owned: true,
+        runner: agent.config.runner.name().into(),
         provider: agent.config.route.provider.clone(),
         model: agent.config.route.model.clone(),
         thinking: agent.config.thinking.clone(),
@@ -88,7 +93,14 @@ pub fn view(kernel: &Kernel, agent: &Agent) -> Result<Specialist> {
 
 impl Specialist {
     pub fn route(&self) -> String {
-        format!("{}/{}{}", self.provider, self.model, if self.scripted { " (scripted)" } else { "" })
+        let remark = if self.runner == PI {
+            " (in pi)"
+        } else if self.scripted {
+            " (scripted)"
+        } else {
+            ""
+        };
+        format!("{}/{}{remark}", self.provider, self.model)
     }
 }
 

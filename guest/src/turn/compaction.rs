@@ -115,7 +115,7 @@ fn transcript(messages: &[Message], part_limit: usize) -> String {
 
 /// Stores the summary, with the facts that do not depend on it.
 pub(super) fn finish(turn: &mut Turn, agent: &Agent, keep_from: u32, summary: &str) -> Result<()> {
-    let Turn { kernel, equipment, conversations } = turn;
+    let Turn { kernel, equipment, conversations, .. } = turn;
     let Some(work) = &agent.work else { return Ok(()) };
     let window = agent.context.window;
     let tokens = conversations.get(&agent.id).map_or(window.into(), Conversation::estimated_tokens);

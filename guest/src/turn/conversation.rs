@@ -6,11 +6,11 @@ use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::view::word;
 use crate::kernel::agent::{Agent, Context};
-use crate::kernel::record::{self, Event, Piece, Said};
+use crate::kernel::record::{self, CallRef, Event, Piece, Said};
 use crate::kernel::store::Store;
 use crate::kernel::tokens::{WEIGHT_PER_TOKEN, weight};
 use crate::wit::model::{Message, Part, Reasoning, Request, Speaker, ToolCall, ToolResult};
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
 const IMAGE_WEIGHT: usize = 1600 * WEIGHT_PER_TOKEN;
@@ -33,7 +33,10 @@ pub struct Conversation {
     measured: Option<(u64, usize)>,
     /// Further input belongs to the same step as the last message, and joins it.
     input_is_open: bool,
-    unanswered_calls: VecDeque<String>,
+    /// With the ids that they were sent under.
+    unanswered_calls: Vec<(CallRef, String)>,
+    /// Those of the last assistant message that have their result. pi's results come in any order.
+    answered_calls: Vec<CallRef>,
     used_call_ids: HashSet<String>,
     /// Images from tools. Few providers take them in a result, so they follow the last one.
     held_images: Vec<Part>,
@@ -66,7 +69,8 @@ impl Conversation {
             weight: weight(&prelude.system) + tools.sum::<usize>(),
             measured: None,
             input_is_open: false,
-            unanswered_calls: VecDeque::new(),
+            unanswered_calls: vec![],
+            answered_calls: vec![],
             used_call_ids: HashSet::new(),
             held_images: vec![],
         };
@@ -83,8 +87,12 @@ impl Conversation {
 
     /// Takes in the records added since the last call.
     pub fn catch_up(&mut self, store: &Store, agent_id: &str) -> Result<()> {
+        self.read_up_to(store, agent_id, record::log(agent_id).len(store)?)
+    }
+
+    pub fn read_up_to(&mut self, store: &Store, agent_id: &str, end: u32) -> Result<()> {
         let log = record::log(agent_id);
-        for seq in self.next_record..log.len(store)? {
+        for seq in self.next_record..end {
             self.take_in(store, seq, &log.get(store, seq)?.event)?;
             self.next_record = seq + 1;
         }
@@ -133,7 +141,9 @@ impl Conversation {
                 }
                 self.take_in_assistant(store, seq, said)?;
             }
-            Event::ToolResult { name, pieces, failed, .. } => self.take_in_result(store, name, pieces, *failed)?,
+            Event::ToolResult { call, name, pieces, failed } => {
+                self.take_in_result(store, *call, name, pieces, *failed)?
+            }
             Event::TurnStart { .. } => self.input_is_open = false,
             // Without this, a model would carry out a cancelled request along with the next one.
             Event::TurnEnd { state, error: Some(error), .. } => {
@@ -151,6 +161,7 @@ impl Conversation {
     fn take_in_assistant(&mut self, store: &Store, seq: u32, said: &[Said]) -> Result<()> {
         let keeps_reasoning = seq >= self.context.since;
         let mut parts = vec![];
+        self.answered_calls.clear();
         for (index, part) in said.iter().enumerate() {
             parts.push(match part {
                 Said::Text(text) => Part::Text(text.read(store)?.into_owned()),
@@ -159,9 +170,12 @@ impl Conversation {
                     Part::Reasoning(Reasoning { text: text.clone(), opaque: opaque.clone() })
                 }
                 Said::Call { id, name, arguments, opaque } => {
-                    let is_usable = !id.is_empty() && self.used_call_ids.insert(id.clone());
+                    // pi joins two ids with a bar, which only the model that they came from takes back.
+                    let is_usable = !id.is_empty()
+                        && (keeps_reasoning || !id.contains('|'))
+                        && self.used_call_ids.insert(id.clone());
                     let id = if is_usable { id.clone() } else { format!("pbot_{seq}_{index}") };
-                    self.unanswered_calls.push_back(id.clone());
+                    self.unanswered_calls.push((CallRef { seq, part: index as u32 }, id.clone()));
                     // A provider that is sent broken arguments back refuses every later request.
                     let is_object = serde_json::from_str::<HashMap<String, serde::de::IgnoredAny>>(arguments).is_ok();
                     let arguments = if is_object { arguments.clone() } else { "{}".into() };
@@ -180,14 +194,28 @@ impl Conversation {
         Ok(())
     }
 
-    fn take_in_result(&mut self, store: &Store, name: &str, pieces: &[Piece], failed: bool) -> Result<()> {
-        let Some(call_id) = self.unanswered_calls.pop_front() else { return Ok(()) };
+    fn take_in_result(
+        &mut self,
+        store: &Store,
+        call: CallRef,
+        name: &str,
+        pieces: &[Piece],
+        failed: bool,
+    ) -> Result<()> {
+        let Some(at) = self.unanswered_calls.iter().position(|(open, _)| *open == call) else { return Ok(()) };
+        let (_, call_id) = self.unanswered_calls.remove(at);
         let text = record::render_pieces(store, pieces)?;
         let result = vec![Part::ToolResult(ToolResult { call_id, name: name.into(), text, failed })];
         if self.request.messages.last().is_some_and(|message| message.speaker == Speaker::Tool) {
             self.extend_last(result);
         } else {
             self.push(Speaker::Tool, result, None);
+        }
+        let later = self.answered_calls.iter().filter(|answered| answered.part > call.part).count();
+        self.answered_calls.push(call);
+        if let Some(Message { parts, .. }) = Rc::make_mut(&mut self.request).messages.last_mut() {
+            let place = parts.len().saturating_sub(later + 1);
+            parts[place..].rotate_right(1);
         }
         for piece in pieces {
             if let Some(image) = self.picture(store, piece)? {

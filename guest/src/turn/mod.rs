@@ -2,6 +2,7 @@
 
 mod compaction;
 mod conversation;
+pub mod pi;
 mod repetition;
 mod reply;
 mod retry;
@@ -49,25 +50,33 @@ pub struct Turn<'a> {
     pub kernel: &'a mut Kernel,
     pub equipment: &'a dyn Equipment,
     pub conversations: &'a mut Conversations,
+    pub heard: &'a mut pi::Heard,
 }
 
 /// Whether `advance` could do anything for this agent.
 pub fn may_advance(agent: &Agent) -> bool {
     match agent.phase() {
         None => !agent.inbox.is_empty(),
-        Some(phase) => !matches!(phase, Phase::Calling { .. } | Phase::Acting { .. }),
+        Some(phase) => {
+            !matches!(phase, Phase::Calling { .. } | Phase::Acting { .. } | Phase::Starting { .. } | Phase::Running)
+        }
     }
 }
 
 /// Takes the agent's next step, and says whether it had one to take.
 pub fn advance(turn: &mut Turn, agent_id: &str) -> Result<bool> {
     let agent = agent::get(turn.kernel, agent_id)?;
+    let is_pi = agent.config.runner.is_pi();
+    if is_pi && pi::turn_away(turn.kernel, &agent)? {
+        return Ok(true);
+    }
     match agent.phase() {
         None if agent.inbox.is_empty() || !slot_is_free(turn.kernel)? => Ok(false),
         None => {
             let input = agent::update(turn.kernel, agent_id, |agent| agent.inbox.remove(0))?;
             cycle::begin(turn.kernel, agent_id, input).map(|()| true)
         }
+        Some(Phase::Ready { .. }) if is_pi => Ok(slot_is_free(turn.kernel)? && pi::call_model(turn, &agent)?),
         Some(Phase::Ready { not_before, retry }) => {
             let due = retry::due_at(turn.kernel, &agent, *not_before)?;
             if due > turn.kernel.now {
@@ -82,14 +91,14 @@ pub fn advance(turn: &mut Turn, agent_id: &str) -> Result<bool> {
         Some(Phase::Dispatching) => tool::begin_next(turn, &agent).map(|()| true),
         Some(Phase::Asking { gate }) => tool::after_gate(turn, &agent, gate),
         Some(Phase::Waiting { continuation, .. }) => tool::keep_waiting(turn, &agent, continuation),
-        Some(Phase::Calling { .. } | Phase::Acting { .. }) => Ok(false),
+        Some(Phase::Calling { .. } | Phase::Acting { .. } | Phase::Starting { .. } | Phase::Running) => Ok(false),
     }
 }
 
 /// Only a model call in flight holds a slot.
 fn slot_is_free(kernel: &Kernel) -> Result<bool> {
     let slots = kernel.options.limits.max_concurrent_calls.unwrap_or(DEFAULT_MAX_CONCURRENT_CALLS).max(1);
-    Ok(effect::count_open(kernel, Channel::Model)? < slots as usize)
+    Ok(effect::count_open(kernel, Channel::Model)? + effect::count_open(kernel, Channel::Slot)? < slots as usize)
 }
 
 fn fail(kernel: &mut Kernel, agent_id: &str, cause: CycleCause, error: impl Into<String>) -> Result<()> {

@@ -10,7 +10,7 @@ use crate::kernel::cycle::{self, Ending, Phase, Progress};
 use crate::kernel::record::{self, CallRef, Event, Said};
 use crate::kernel::text::Text;
 use crate::wit::agent::{CycleCause, Delivery};
-use crate::wit::model::{Failure, FailureKind, Part, Reply, Stop};
+use crate::wit::model::{Failure, FailureKind, Part, Reply, Stop, Tokens};
 use serde_json::json;
 
 pub fn on_model_ended(turn: &mut Turn, agent_id: &str, outcome: Result<Reply, Failure>) -> Result<()> {
@@ -66,40 +66,37 @@ impl Reply {
     }
 }
 
-fn text_of(parts: &[Part]) -> String {
+pub(super) fn text_of(parts: &[Part]) -> String {
     parts.iter().filter_map(|part| if let Part::Text(text) = part { Some(text.as_str()) } else { None }).collect()
 }
 
 fn on_answer(kernel: &mut Kernel, agent_id: &str, reply: Reply) -> Result<()> {
     let has_calls = reply.parts.iter().any(|part| matches!(part, Part::ToolCall(_)));
-    let has_text = record_assistant(
-        kernel,
-        agent_id,
-        reply.parts,
-        reply.tokens.map(|tokens| tokens.total().saturating_sub(tokens.output)),
-        false,
-    )?;
+    let has_text = record_assistant(kernel, agent_id, reply.parts, reply.tokens, false)?;
     let steered = agent::get(kernel, agent_id)?.inbox.iter().any(|input| input.delivery == Delivery::Steer);
     match reply.stop {
-        Stop::Length => fail(kernel, agent_id, CycleCause::Truncated, "the answer was cut off at the output limit"),
-        Stop::Other(reason) => {
-            fail(kernel, agent_id, CycleCause::Refused, format!("the provider stopped the answer: {reason}"))
-        }
         Stop::Finished if has_calls => cycle::enter(kernel, agent_id, Phase::Dispatching),
         Stop::Finished if steered => cycle::enter(kernel, agent_id, Phase::READY),
-        Stop::Finished if has_text => cycle::end(kernel, agent_id, &Ending::COMPLETED),
-        Stop::Finished => {
-            fail(kernel, agent_id, CycleCause::EmptyAnswer, "the model ended its turn with an empty answer")
-        }
+        stop => cycle::end(kernel, agent_id, &verdict(stop, has_text)),
+    }
+}
+
+/// How a cycle ends if this answer is its last.
+pub(super) fn verdict(stop: Stop, has_text: bool) -> Ending {
+    match stop {
+        Stop::Length => Ending::new(CycleCause::Truncated, "the answer was cut off at the output limit"),
+        Stop::Other(reason) => Ending::new(CycleCause::Refused, format!("the provider stopped the answer: {reason}")),
+        Stop::Finished if has_text => Ending::COMPLETED,
+        Stop::Finished => Ending::new(CycleCause::EmptyAnswer, "the model ended its turn with an empty answer"),
     }
 }
 
 /// Says whether the message held any text.
-fn record_assistant(
+pub(super) fn record_assistant(
     kernel: &mut Kernel,
     agent_id: &str,
     parts: Vec<Part>,
-    tokens: Option<u64>,
+    tokens: Option<Tokens>,
     cut: bool,
 ) -> Result<bool> {
     let text = text_of(&parts);
@@ -120,6 +117,7 @@ fn record_assistant(
         .collect();
     let call_parts: Vec<u32> =
         (0..).zip(&said).filter(|(_, part)| matches!(part, Said::Call { .. })).map(|(at, _)| at).collect();
+    let tokens = tokens.map(|tokens| tokens.total().saturating_sub(tokens.output));
     let seq = record::append(kernel, agent_id, Event::Assistant { said, tokens, cut })?;
     cycle::update(kernel, agent_id, |work| {
         if report.is_some() {

@@ -28,10 +28,8 @@ pub(super) fn room(window: u32) -> usize {
 pub(super) fn call_model(turn: &mut Turn, agent: &Agent) -> Result<bool> {
     let (id, config) = (&agent.id, &agent.config);
     let Some(work) = &agent.work else { return Ok(false) };
-    let max_steps = turn.kernel.options.limits.max_steps.unwrap_or(DEFAULT_MAX_STEPS);
-    if work.progress.steps >= max_steps {
-        let error = format!("it reached the limit of {max_steps} model calls in one cycle without finishing");
-        return fail(turn.kernel, id, CycleCause::StepLimit, error).map(|()| true);
+    if is_past_limit(turn.kernel, id, work)? {
+        return Ok(true);
     }
     let window = match turn.kernel.host.model_describe(&config.route, config.thinking.as_deref()) {
         Ok(info) => info.context_window,
@@ -56,9 +54,19 @@ pub(super) fn call_model(turn: &mut Turn, agent: &Agent) -> Result<bool> {
     send(turn, id, window)
 }
 
+/// Fails a cycle that has had all its model calls.
+pub(super) fn is_past_limit(kernel: &mut Kernel, id: &str, work: &Work) -> Result<bool> {
+    let max_steps = kernel.options.limits.max_steps.unwrap_or(DEFAULT_MAX_STEPS);
+    if work.progress.steps < max_steps {
+        return Ok(false);
+    }
+    let error = format!("it reached the limit of {max_steps} model calls in one cycle without finishing");
+    fail(kernel, id, CycleCause::StepLimit, error).map(|()| true)
+}
+
 /// Makes sure that the cached conversation has the agent's current instructions, tools and model.
 fn load_conversation(turn: &mut Turn, agent: &Agent) -> Result<()> {
-    let Turn { kernel, equipment, conversations } = turn;
+    let Turn { kernel, equipment, conversations, .. } = turn;
     let prelude = equipment.prelude(kernel, agent)?;
     let route = &agent.config.route;
     let digest = format!("{}/{}/{}", prelude.digest, route.provider, route.model);
@@ -76,7 +84,7 @@ fn load_conversation(turn: &mut Turn, agent: &Agent) -> Result<()> {
 }
 
 /// Records steering input, notices and public messages, after the last step's tool results.
-fn gather(turn: &mut Turn, id: &str, room: usize) -> Result<()> {
+pub(super) fn gather(turn: &mut Turn, id: &str, room: usize) -> Result<()> {
     let steers: Vec<_> = agent::update(turn.kernel, id, |agent| {
         agent.work.iter_mut().for_each(|work| work.progress.gathered = true);
         agent.inbox.extract_if(.., |input| input.delivery == Delivery::Steer).collect()

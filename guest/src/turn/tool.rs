@@ -1,7 +1,7 @@
 //! Running a step's tool calls, one at a time and in order.
 
 use super::repetition::{self, Verdict};
-use super::{Turn, fail, step};
+use super::{Turn, fail, pi, step};
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::validate::parse_object;
@@ -13,10 +13,12 @@ use crate::kernel::effect::{self, Action, Owner};
 use crate::kernel::gate::{self, GateKind, GateState};
 use crate::kernel::mandate::Authority;
 use crate::kernel::record::{self, CallRef, Event, Piece};
+use crate::kernel::store::Store;
 use crate::kernel::text::sha256_hex;
 use crate::kernel::tokens::shorten;
 use crate::wit::agent::{CycleCause, Delivery};
 use crate::wit::filesystem::{Change, FsError, Grant};
+use crate::wit::model::Image;
 use crate::wit::tools;
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -110,13 +112,39 @@ fn in_hand(agent: &Agent) -> Result<(CallRef, &Authority)> {
 }
 
 pub(super) fn begin_next(turn: &mut Turn, agent: &Agent) -> Result<()> {
-    let (call, _) = in_hand(agent)?;
-    let record::ToolCall { name, arguments, .. } = call.read(&turn.kernel.store, &agent.id)?;
-    turn.kernel
-        .announce(json!({"type": "tool", "agentId": agent.id, "name": name, "arguments": preview(&arguments, 200)}));
-    record::append(turn.kernel, &agent.id, Event::ToolCall { call, name })?;
-    cycle::update(turn.kernel, &agent.id, |work| work.cycle.counts.tool_calls += 1)?;
+    record_call(turn.kernel, &agent.id, in_hand(agent)?.0)?;
     run(turn, agent, Rerun::default()).map(drop)
+}
+
+pub(super) fn record_call(kernel: &mut Kernel, id: &str, call: CallRef) -> Result<()> {
+    let record::ToolCall { name, arguments, .. } = call.read(&kernel.store, id)?;
+    kernel.announce(json!({"type": "tool", "agentId": id, "name": name, "arguments": preview(&arguments, 200)}));
+    record::append(kernel, id, Event::ToolCall { call, name })?;
+    cycle::update(kernel, id, |work| work.cycle.counts.tool_calls += 1)
+}
+
+/// Returns the result as it was recorded.
+pub(super) fn record_result(
+    kernel: &mut Kernel,
+    id: &str,
+    call: CallRef,
+    name: String,
+    output: ToolOutput,
+) -> Result<Vec<Piece>> {
+    let ToolOutput { text, images, failed } = output;
+    cycle::update(kernel, id, |work| {
+        work.calls.retain(|open| *open != call);
+        work.cycle.counts.tool_failures += u32::from(failed);
+    })?;
+    kernel.announce(
+        json!({"type": "result", "agentId": id, "name": name, "failed": failed, "text": preview(&text, 200)}),
+    );
+    let pieces = pieces(&mut kernel.store, text, images);
+    record::append(kernel, id, Event::ToolResult { call, name, pieces: pieces.clone(), failed }).map(|_| pieces)
+}
+
+pub fn pieces(store: &mut Store, text: String, images: Vec<Attachment>) -> Vec<Piece> {
+    std::iter::once(Piece::text(store, text)).chain(images.into_iter().map(Piece::Attachment)).collect()
 }
 
 /// Says whether the call got any further.
@@ -206,17 +234,23 @@ pub(super) fn keep_waiting(turn: &mut Turn, agent: &Agent, continuation: &str) -
 
 pub fn on_tool_ended(kernel: &mut Kernel, agent_id: &str, output: tools::Output) -> Result<()> {
     let tools::Output { mut text, images, failed } = output;
+    let images = attach(&mut kernel.store, images, &mut text);
+    finish(kernel, agent::get(kernel, agent_id)?.as_ref(), ToolOutput { text, images, failed })
+}
+
+/// Stores the images that can be kept, and notes in `text` each that cannot.
+pub fn attach(store: &mut Store, images: Vec<Image>, text: &mut String) -> Vec<Attachment> {
     let mut attached = vec![];
     for (image, number) in images.into_iter().zip(1..) {
         let bytes = BASE64_STANDARD.decode(image.base64).unwrap_or_default();
         let media_type = crate::kernel::attachment::image_type(&bytes);
-        let name = format!("{number} from the tool");
-        match media_type.and_then(|media_type| Attachment::image(&mut kernel.store, &name, media_type, bytes).ok()) {
+        let name = number.to_string();
+        match media_type.and_then(|media_type| Attachment::image(store, &name, media_type, bytes).ok()) {
             Some(attachment) => attached.push(attachment),
             None => text.push_str(&format!("\n[Image {number} was left out: it is too large, or of an unknown kind.]")),
         }
     }
-    finish(kernel, agent::get(kernel, agent_id)?.as_ref(), ToolOutput { text, images: attached, failed })
+    attached
 }
 
 pub fn on_files_applied(turn: &mut Turn, agent_id: &str, outcome: Result<(), FsError>) -> Result<()> {
@@ -246,18 +280,15 @@ fn finish(kernel: &mut Kernel, agent: &Agent, output: ToolOutput) -> Result<()> 
     let text = shorten(&text, step::room(agent.context.window), "ask for less at a time to see them");
     let mut verdict = None;
     cycle::update(kernel, id, |work| {
-        work.calls.pop_front();
-        work.cycle.counts.tool_failures += u32::from(failed);
         let progress = &mut work.progress;
         repetition::note(&mut progress.fingerprints, !progress.has_results, (&name, &arguments, &text));
         progress.has_results = true;
-        verdict = work.calls.is_empty().then(|| repetition::judge(&progress.fingerprints));
+        verdict = (work.calls.len() == 1).then(|| repetition::judge(&progress.fingerprints));
     })?;
-    kernel.announce(
-        json!({"type": "result", "agentId": id, "name": name, "failed": failed, "text": preview(&text, 200)}),
-    );
-    let pieces = std::iter::once(Piece::text(&mut kernel.store, text)).chain(images.into_iter().map(Piece::Attachment));
-    record::append(kernel, id, Event::ToolResult { call, name, pieces: pieces.collect(), failed })?;
+    let result = record_result(kernel, id, call, name, ToolOutput { text, images, failed })?;
+    if agent.config.runner.is_pi() {
+        return pi::hand_back(kernel, agent, &result, failed);
+    }
     cycle::enter(kernel, id, if verdict.is_some() { Phase::READY } else { Phase::Dispatching })?;
     match verdict {
         None | Some(Verdict::Fine) => Ok(()),

@@ -1,12 +1,14 @@
-// Model, tool and service calls in flight, and the outcomes that the guest has yet to take for good.
+// Calls and children in flight, and the outcomes that the guest has yet to take for good.
 
+import { Readable } from "node:stream";
 import { failedOutput, failureOf, messageOf } from "./errors.ts";
 import { checkTokens } from "./validate.ts";
-import type { http, model, tools } from "./wit.ts";
+import type { http, model, process, tools } from "./wit.ts";
 
-/** A service's `outcome` goes by another name, so that the three can be told apart. */
+/** A service's `outcome` and a child's `output` go by other names, so that the four can be told apart. */
 type HttpEnded = { id: bigint; response: http.Ended["outcome"] };
-type Ended = model.Ended | tools.Ended | HttpEnded;
+type ChildEvent = { id: bigint; child: process.Output };
+type Ended = model.Ended | tools.Ended | HttpEnded | ChildEvent;
 
 const failedModel = (id: bigint, cause: unknown): model.Ended => ({
   id,
@@ -20,7 +22,26 @@ const failedHttp = (id: bigint, cause: unknown): HttpEnded => ({
   response: { tag: "err", val: { tag: "unknown", val: messageOf(cause) } },
 });
 
+const failedChild = (id: bigint, cause: unknown): ChildEvent => ({
+  id,
+  child: { tag: "exited", val: { cause: `failed: ${messageOf(cause)}`, stderr: "" } },
+});
+
+function failureFor(ended: Ended): (id: bigint, cause: unknown) => Ended {
+  if ("child" in ended) return failedChild;
+  return "outcome" in ended ? failedModel : "output" in ended ? failedTool : failedHttp;
+}
+
+/** The engine's ends of a child's standard input and output. */
+export interface Pipes {
+  /** Lines to write. Once this ends, the child must end within a second. */
+  input: Readable;
+  output(lines: string[]): void;
+}
+
 export class Calls {
+  /** Of the children that are running, and have not been told to end. */
+  readonly #inputs = new Map<bigint, Readable>();
   readonly #running = new Map<bigint, AbortController>();
   readonly #onEnded: () => void;
   readonly #discarded = new WeakSet<Ended>();
@@ -50,6 +71,29 @@ export class Calls {
     this.#start(id, failedHttp, async (signal) => ({ id, response: await request(signal) }));
   }
 
+  spawn(id: bigint, run: (pipes: Pipes, signal: AbortSignal) => Promise<process.Exit>): void {
+    const input = new Readable({ objectMode: true, read() {} });
+    const output = (lines: string[]) => {
+      if (!this.#inputs.has(id)) return;
+      this.#ended.push({ id, child: { tag: "lines", val: lines } });
+      this.#onEnded();
+    };
+    this.#inputs.set(id, input);
+    this.#start(id, failedChild, async (signal) => {
+      const exit = await run({ input, output }, signal).finally(() => this.#inputs.delete(id));
+      return { id, child: { tag: "exited", val: exit } };
+    });
+  }
+
+  writeLine(id: bigint, line: string): void {
+    this.#inputs.get(id)?.push(line);
+  }
+
+  closeInput(id: bigint): void {
+    this.#inputs.get(id)?.push(null);
+    this.#inputs.delete(id);
+  }
+
   /** The call begins once the guest has returned, so that it can neither re-enter it nor use up its time. */
   #start(id: bigint, fail: (id: bigint, cause: unknown) => Ended, run: (signal: AbortSignal) => Promise<Ended>): void {
     const controller = new AbortController();
@@ -71,6 +115,7 @@ export class Calls {
 
   cancelAll(): void {
     for (const id of this.#running.keys()) this.cancel(id);
+    this.#inputs.clear();
     this.#ended = [];
     this.#offered = this.#suspects = 0;
   }
@@ -96,6 +141,11 @@ export class Calls {
     return ended.map(({ id, response }) => ({ id, outcome: response }));
   }
 
+  pollChildren(): process.Event[] {
+    const events = this.#ended.slice(0, this.#offered).filter((ended) => "child" in ended);
+    return events.map(({ id, child }) => ({ id, output: child }));
+  }
+
   beforeTick(): void {
     this.#offered = this.#suspects > 0 ? 1 : this.#ended.length;
   }
@@ -115,8 +165,7 @@ export class Calls {
       this.#suspects = this.#offered;
       return this.#offered > 0;
     }
-    const fail = "outcome" in first ? failedModel : "output" in first ? failedTool : failedHttp;
-    const failure = fail(first.id, "the call ended, but its result crashed the engine and was discarded");
+    const failure = failureFor(first)(first.id, "the call ended, but its result crashed the engine and was discarded");
     this.#discarded.add(failure);
     this.#ended[0] = failure;
     return !this.#discarded.has(first);

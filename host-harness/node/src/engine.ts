@@ -12,6 +12,8 @@ import { libraryFolder, storeFile } from "./folders.ts";
 import { lend } from "./imports.ts";
 import { type Caps, Instance, type Lent, Trap } from "./instance.ts";
 import { Ownership } from "./owner.ts";
+import { Runners } from "./runner/runners.ts";
+import type { PiSettings } from "./runner/settings.ts";
 import { Secrets } from "./secrets.ts";
 import { SqliteStorage } from "./storage.ts";
 import { type Caller, checkCaller, checkInput, optional, text, whole } from "./validate.ts";
@@ -37,6 +39,8 @@ export interface Setup {
   python?: Python;
   /** With none, bots talk with no other home. */
   http?: Http;
+  /** `{ pi: {} }` allows specialists to work in pi's loop, whose tools run unguarded, with no sandbox. */
+  runners?: { pi?: PiSettings };
   /** The name that `status` and other processes see; `node`. */
   host?: string;
   /** By default `~/.agents/skills`. */
@@ -126,6 +130,7 @@ export class Engine {
       tools: setup.tools && secrets.masking(setup.tools),
       python: setup.python,
       http: setup.http,
+      runners: new Runners(options.workspaceRoot, setup.runners?.pi, secrets),
       calls: this.#calls,
     });
     this.#instance = this.#instantiate({ tag: "restart" });

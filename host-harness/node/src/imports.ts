@@ -4,8 +4,9 @@ import type { Calls } from "./calls.ts";
 import type { Http, Model, Python, Tools } from "./capabilities.ts";
 import { failureOf } from "./errors.ts";
 import type { Lent } from "./instance.ts";
+import type { Runners } from "./runner/runners.ts";
 import { whole } from "./validate.ts";
-import type { filesystem, http, model, storage, tools } from "./wit.ts";
+import type { filesystem, http, model, process, storage, tools } from "./wit.ts";
 
 export interface Services {
   storage: typeof storage;
@@ -14,17 +15,11 @@ export interface Services {
   tools: Tools | undefined;
   python: Python | undefined;
   http: Http | undefined;
+  runners: Runners;
   calls: Calls;
 }
 
 const noTools = (): Promise<never> => Promise.reject(new Error("this host has no such tool"));
-
-/** An import gives an `err` by throwing its payload. */
-function decline(kind: string): () => never {
-  return () => {
-    throw { tag: "declined", val: `this host lends no ${kind}` };
-  };
-}
 
 export function lend(services: Services): Lent {
   const { calls } = services;
@@ -58,7 +53,13 @@ export function lend(services: Services): Lent {
           return { text: "", images: [], failed: false };
         }),
     } satisfies typeof tools,
-    "pbot:engine/process": { spawn: decline("program"), writeLine: decline("program"), kill() {}, poll: () => [] },
+    "pbot:engine/process": {
+      describe: (name) => services.runners.describe(name),
+      spawn: (id, launch) => calls.spawn(id, (pipes, signal) => services.runners.run(launch, pipes, signal)),
+      writeLine: (id, line) => calls.writeLine(id, line),
+      end: (id) => calls.closeInput(id),
+      poll: () => calls.pollChildren(),
+    } satisfies typeof process,
     "pbot:engine/http": {
       describe: (service) => services.http?.describe(service),
       start: (id, request) => calls.startHttp(id, (signal) => services.http?.request(request, signal) ?? noTools()),

@@ -1,12 +1,14 @@
-//! Model, tool and service calls in flight, and the outcomes that the guest has yet to take for good.
+//! Calls and children in flight, and the outcomes that the guest has yet to take for good.
 
-use crate::wit::{http, model, tools};
+use crate::Pipes;
+use crate::wit::{http, model, process, tools};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::collections::{HashMap, VecDeque};
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use tokio::runtime::Handle;
+use tokio::sync::mpsc;
 use tokio::task::AbortHandle;
 
 #[derive(Clone, PartialEq)]
@@ -14,6 +16,8 @@ pub enum Outcome {
     Model(Result<model::Reply, model::Failure>),
     Tool(tools::Output),
     Http(Result<http::Response, http::HttpError>),
+    /// Only `Exited` is the last.
+    Child(process::Output),
 }
 
 impl Outcome {
@@ -22,6 +26,7 @@ impl Outcome {
             Self::Model(_) => Kind::Model,
             Self::Tool(_) => Kind::Tool,
             Self::Http(_) => Kind::Http,
+            Self::Child(_) => Kind::Child,
         }
     }
 }
@@ -31,11 +36,16 @@ pub enum Kind {
     Model,
     Tool,
     Http,
+    Child,
 }
 
 impl Kind {
     fn failure(self, message: &str) -> Outcome {
         match self {
+            Self::Child => Outcome::Child(process::Output::Exited(process::Exit {
+                cause: format!("was given up: {message}"),
+                stderr: String::new(),
+            })),
             Self::Http => Outcome::Http(Err(http::HttpError::Unknown(message.into()))),
             Self::Tool => Outcome::Tool(tools::Output { text: message.into(), images: vec![], failed: true }),
             Self::Model => Outcome::Model(Err(model::Failure {
@@ -53,6 +63,8 @@ pub struct Calls {
     runtime: Handle,
     report: Arc<dyn Fn(u64, Outcome) + Send + Sync>,
     running: HashMap<u64, AbortHandle>,
+    /// Of the children that are running, and have not been told to end.
+    inputs: HashMap<u64, mpsc::UnboundedSender<String>>,
     ended: VecDeque<(u64, Outcome)>,
     /// How many of `ended` this tick is offered.
     offered: usize,
@@ -67,6 +79,7 @@ impl Calls {
             runtime,
             report: Arc::new(report),
             running: HashMap::new(),
+            inputs: HashMap::new(),
             ended: VecDeque::new(),
             offered: 0,
             suspects: 0,
@@ -90,18 +103,47 @@ impl Calls {
         self.running.insert(id, task.abort_handle());
     }
 
+    pub fn spawn(&mut self, id: u64, run: impl FnOnce(Pipes) -> BoxFuture<'static, process::Exit>) {
+        let ((sender, input), report) = (mpsc::unbounded_channel(), self.report.clone());
+        let output = Box::new(move |lines| report(id, Outcome::Child(process::Output::Lines(lines))));
+        self.inputs.insert(id, sender);
+        self.start(
+            id,
+            Kind::Child,
+            run(Pipes { input, output }).map(process::Output::Exited).map(Outcome::Child).boxed(),
+        );
+    }
+
+    pub fn write_line(&mut self, id: u64, line: String) {
+        if let Some(input) = self.inputs.get(&id) {
+            drop(input.send(line));
+        }
+    }
+
+    pub fn close_input(&mut self, id: u64) {
+        self.inputs.remove(&id);
+    }
+
     pub fn cancel(&mut self, id: u64) {
         self.running.remove(&id).iter().for_each(AbortHandle::abort);
     }
 
     pub fn cancel_all(&mut self) {
         self.running.drain().for_each(|(_, task)| task.abort());
+        self.inputs.clear();
         self.ended.clear();
         (self.offered, self.suspects) = (0, 0);
     }
 
     pub fn finish(&mut self, id: u64, outcome: Outcome) {
-        if self.running.remove(&id).is_some() {
+        let is_wanted = match outcome {
+            Outcome::Child(process::Output::Lines(_)) => self.inputs.contains_key(&id),
+            _ => {
+                self.close_input(id);
+                self.running.remove(&id).is_some()
+            }
+        };
+        if is_wanted {
             self.ended.push_back((id, outcome));
         }
     }

@@ -6,7 +6,7 @@ use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Meta
 use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::{self, Route};
 use crate::wit::{http, model, process, tools};
-use crate::{Filesystem, Http, Model, Storage, Tools};
+use crate::{Filesystem, Http, Model, Processes, Storage, Tools};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use std::sync::Arc;
@@ -16,6 +16,7 @@ use wasmtime_wasi::p2::pipe::MemoryOutputPipe;
 use wasmtime_wasi::{WasiCtx, WasiCtxView, WasiView};
 
 const MAX_STDERR_BYTES: usize = 16 << 10;
+const NO_PROGRAMS: &str = "this host lends no program";
 
 /// What an instance can reach. Its WASI grants no file, socket or environment variable.
 pub struct Lent {
@@ -33,6 +34,7 @@ pub(super) struct Services {
     pub filesystem: Arc<dyn Filesystem>,
     pub tools: Option<Arc<dyn Tools>>,
     pub http: Option<Arc<dyn Http>>,
+    pub processes: Option<Arc<dyn Processes>>,
     pub calls: Calls,
     pub viewers: Viewers,
 }
@@ -195,22 +197,33 @@ impl tools::Host for Lent {
     }
 }
 
-/// This host configures no named program, so it declines them all.
 impl process::Host for Lent {
-    fn spawn(&mut self, _: u64, launch: process::Launch) -> Import<Result<(), process::ProcessError>> {
-        Ok(Err(process::ProcessError::Declined(format!("this host has no program named {}", launch.name))))
+    fn describe(&mut self, name: String) -> Import<Result<process::Program, process::ProcessError>> {
+        let declined = || Err(process::ProcessError::Declined(NO_PROGRAMS.into()));
+        Ok(self.services()?.processes.as_ref().map_or_else(declined, |processes| processes.describe(&name)))
     }
 
-    fn write_line(&mut self, id: u64, _: String) -> Import<Result<(), process::ProcessError>> {
-        Ok(Err(process::ProcessError::Failed(format!("there is no child {id}"))))
-    }
-
-    fn kill(&mut self, _: u64) -> Import<()> {
+    fn spawn(&mut self, id: u64, launch: process::Launch) -> Import<()> {
+        let Services { processes, calls, .. } = self.services()?;
+        let declined = || async { process::Exit { cause: NO_PROGRAMS.into(), stderr: String::new() } }.boxed();
+        calls.spawn(id, |pipes| processes.as_ref().map_or_else(declined, |processes| processes.run(launch, pipes)));
         Ok(())
     }
 
+    fn write_line(&mut self, id: u64, line: String) -> Import<()> {
+        self.services().map(|services| services.calls.write_line(id, line))
+    }
+
+    fn end(&mut self, id: u64) -> Import<()> {
+        self.services().map(|services| services.calls.close_input(id))
+    }
+
     fn poll(&mut self) -> Import<Vec<process::Event>> {
-        Ok(vec![])
+        let events = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
+            Outcome::Child(output) => Some(process::Event { id: *id, output: output.clone() }),
+            _ => None,
+        });
+        Ok(events.collect())
     }
 }
 

@@ -48,6 +48,7 @@ impl Instance {
             filesystem,
             tools: None,
             http: None,
+            processes: None,
             calls: calls.unheard(),
             viewers: Default::default(),
         };

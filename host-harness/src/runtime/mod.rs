@@ -13,7 +13,7 @@ use crate::wit::Exports;
 use crate::wit::command::{Fraction, Invocation, Reply};
 use crate::wit::driver::{Limits, Options};
 use crate::wit::types::{Caller, Error, Role, Route};
-use crate::{Filesystem, Http, Model, Storage, Tools};
+use crate::{Filesystem, Http, Model, Processes, Storage, Tools};
 pub use component::{Component, Wasm};
 use events::Viewers;
 pub use events::{Deltas, Event};
@@ -55,6 +55,8 @@ pub struct Setup {
     pub tools: Option<Arc<dyn Tools>>,
     /// With none, bots talk with no other home.
     pub http: Option<Arc<dyn Http>>,
+    /// With none, every agent works in the built-in loop.
+    pub processes: Option<Arc<dyn Processes>>,
 }
 
 impl Setup {
@@ -79,6 +81,7 @@ impl Setup {
             filesystem: Arc::new(filesystem),
             tools: None,
             http: None,
+            processes: None,
         }
     }
 }
@@ -119,7 +122,7 @@ pub struct Host {
 impl Host {
     /// Opens the workspace as after a restart.
     pub async fn start(component: &Component, setup: Setup) -> Result<Self, Error> {
-        let Setup { options, caps, storage, model, filesystem, tools, http } = setup;
+        let Setup { options, caps, storage, model, filesystem, tools, http, processes } = setup;
         let (inbox, messages) = mpsc::channel();
         let (live_sender, live) = watch::channel(false);
         let (opened, has_opened) = oneshot::channel();
@@ -127,7 +130,8 @@ impl Host {
         let report = move |id, outcome| drop(inbox.send(Message::Ended(id, outcome)));
         let calls = calls::Calls::new(tokio::runtime::Handle::current(), report);
         let (component, viewers) = (component.clone(), host.viewers.clone());
-        let services = imports::Services { storage, model, filesystem, tools, http, calls, viewers: viewers.clone() };
+        let services =
+            imports::Services { storage, model, filesystem, tools, http, processes, calls, viewers: viewers.clone() };
         // Synchronous WASI must not run inside a tokio task, so the instance has a thread of its own.
         std::thread::spawn(move || {
             let instance = instance::Instance::new(&component, Lent::new(Some(services)), caps);

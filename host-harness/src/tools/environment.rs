@@ -49,3 +49,14 @@ pub(super) fn unsandboxed(root: &Path, secrets: &Secrets) -> Environment {
     }
     environment
 }
+
+/// For commands that have no terminal, and can write to `temp` but not to the home folder.
+pub(super) fn use_temp(variables: &mut Environment, temp: &Path) {
+    for (name, value) in [("TERM", "dumb"), ("PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", "true")] {
+        variables.insert(name.into(), value.into());
+    }
+    variables.insert("TMPDIR".into(), temp.into());
+    for (name, folder) in [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm"), ("MPLCONFIGDIR", ".mpl")] {
+        variables.insert(name.into(), temp.join(folder).into());
+    }
+}

@@ -1,16 +1,18 @@
-//! The host's own tools: a sandboxed shell with its shared Python, and the user's MCP servers.
+//! The host's own tools: a sandboxed shell with its shared Python, the user's MCP servers, and pi.
 
 mod capture;
 mod environment;
 mod mcp;
 mod process;
 mod python;
+mod runner;
 mod sandbox;
 mod shell;
 #[cfg(test)]
 mod tests;
 
 pub use mcp::McpServer;
+pub use runner::{PiSettings, RunnerSettings, Runners};
 pub use shell::ShellSettings;
 
 use crate::files::Guard;

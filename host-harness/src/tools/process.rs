@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 const WATCHDOG: &str = r#"read group || exit; read _; kill -$1 -$group && sleep 2 && kill -KILL -$group"#;
 
 /// How long to read on after a command has ended, in case something that left its group holds the pipe.
-const LAST_OUTPUT: Duration = Duration::from_millis(500);
+pub(super) const LAST_OUTPUT: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Ending {

@@ -176,7 +176,7 @@ impl Shell {
             Ok(sandbox) => {
                 let (guard, read_only, venv) = (&*self.guard, call.read_only, venv.as_deref());
                 let network = self.settings.network || request.network;
-                sandbox.launch(&Policy { guard, cwd, temp: &temp, venv, read_only, network }, &bash)?
+                sandbox.launch(&Policy { guard, cwd, temp: &temp, venv, read_only, network, runner: None }, &bash)?
             }
             Err(_) => Launch::plain(&bash, cwd),
         };
@@ -200,15 +200,7 @@ impl Shell {
 
     fn environment(&self, temp: &Path, venv: Option<&Path>) -> Environment {
         let mut variables = environment::inherited(&self.settings.pass_env, &self.secrets);
-        for (name, value) in [("TERM", "dumb"), ("PAGER", "cat"), ("GIT_TERMINAL_PROMPT", "0"), ("GIT_EDITOR", "true")]
-        {
-            variables.insert(name.into(), value.into());
-        }
-        variables.insert("TMPDIR".into(), temp.into());
-        // These are usually in the home folder, which is read-only.
-        for (name, folder) in [("XDG_CACHE_HOME", ".cache"), ("npm_config_cache", ".npm"), ("MPLCONFIGDIR", ".mpl")] {
-            variables.insert(name.into(), temp.join(folder).into());
-        }
+        environment::use_temp(&mut variables, temp);
         if let Some(venv) = venv {
             python::activate(venv, &mut variables);
         }

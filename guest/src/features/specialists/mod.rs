@@ -1,6 +1,8 @@
 //! The `agent` and `chat` commands: managing specialists and talking to them.
 
+pub mod relay;
 mod report;
+pub mod runner;
 pub mod start;
 pub mod view;
 
@@ -43,6 +45,7 @@ pub const AGENT: Command = Command {
         Action::new("status", "Show its state and latest cycle.", &[AGENT_ID], &[], status).access(Access::Read),
         Action::new("send", "Give a live specialist a task.", &[AGENT_ID, MESSAGE], &[DELIVERY], send),
         Action::new("rename", "Rename it.", &[AGENT_ID, NAME], &[], rename),
+        runner::SWITCH,
         report::ACTION,
         Action::new("stop", "Cancel its work and free its place. Its conversation is kept.", &[AGENT_ID], &[], stop),
         Action::new("resume", "Give a stopped specialist a new task.", &[AGENT_ID, MESSAGE], &[], resume),
@@ -73,6 +76,7 @@ fn assign(
     delivery: Delivery,
     authority: Authority,
 ) -> Result<Outcome> {
+    agent::get(kernel, id)?.config.runner.ensure_may(&authority)?;
     let input = Input::new(kernel, Source::Delegated, delivery, pieces, authority);
     let request_id = Some(input.request_id.clone());
     agent::enqueue(kernel, id, input)?;
@@ -150,6 +154,7 @@ fn chat(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         refuse!(InvalidInput, "chat needs non-blank text, or files");
     }
     let authority = call.authority(kernel, 0)?;
+    agent.config.runner.ensure_may(&authority)?;
     let input = Input::new(kernel, Source::User, call.args.typed(&DELIVERY)?, pieces, authority);
     let json = json!({"status": "queued", "messageId": input.request_id});
     agent::enqueue(kernel, &agent.id, input)?;
@@ -159,7 +164,8 @@ fn chat(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 /// Tells the coordinator of each specialist's cycle that ends, except team turns.
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     let Fact::CycleEnded { agent, cycle } = fact else { return Ok(()) };
-    if agent.is_main() || agent.config.kind.takes_errands() || cycle.step.is_some() {
+    if agent.is_main() || agent.config.kind.takes_errands() || agent.config.runner.is_relayed() || cycle.step.is_some()
+    {
         return Ok(());
     }
     let mut facts = json!({

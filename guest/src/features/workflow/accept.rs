@@ -8,13 +8,14 @@ use super::record::{self, Duty, Frozen, Planner, Record, Status, Step, StoredPla
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::short_id;
 use crate::api::paging::utf16_len;
+use crate::features::specialists::runner::{PI_TOOLS, USUAL_PI_TOOLS};
 use crate::features::toolbox;
 use crate::kernel::agent::{self, Input};
 use crate::kernel::mandate::{self, Authority};
 use crate::kernel::record::Piece;
 use crate::kernel::run::{self, Subject};
 use crate::kernel::text::Text;
-use crate::kernel::{Kernel, record as events};
+use crate::kernel::{Kernel, record as events, runner};
 use crate::wit::types::{Caller, Route};
 use std::collections::BTreeMap;
 use std::rc::Rc;
@@ -131,6 +132,7 @@ fn choose_planner(kernel: &Kernel, order: &Order, recipe: &Recipe) -> Option<(Pl
         recipe.squad.leader_agent_id.as_ref().filter(|_| order.message_id.is_none()).and_then(|id| recipe.member(id));
     let main = order.caller.model.clone().filter(|route| kernel.host.model_describe(route, None).is_ok());
     leader
+        .filter(|leader| !leader.runner().is_pi())
         .map(|leader| (Planner::SquadLeader, leader.routes.primary()))
         .or(main.map(|route| (Planner::MainAgent, route)))
 }
@@ -155,6 +157,11 @@ fn freeze(kernel: &mut Kernel, order: &Order) -> Result<Frozen> {
         let mut resolve = |route| resolve(kernel, order, member, route, &mut frozen);
         let routes = Routes::new(resolve(member.routes.primary())?, member.routes.fallback().map(resolve).transpose()?);
         frozen.recipe.agents[index].routes = routes;
+        if member.runner().is_pi() && member.max_tokens.is_some() {
+            frozen
+                .notes
+                .push(format!("{}: pi sets its own limit on an answer, so maxTokens is not applied", member.name));
+        }
         frozen.tools.extend(scope(kernel, member)?.map(|tools| (member.id.clone(), tools)));
     }
     let workflow = &order.recipe.squad;
@@ -169,6 +176,13 @@ fn freeze(kernel: &mut Kernel, order: &Order) -> Result<Frozen> {
 }
 
 fn resolve(kernel: &Kernel, order: &Order, member: &Member, route: Route, frozen: &mut Frozen) -> Result<Route> {
+    if member.runner().is_pi() {
+        if let Some(objection) = member.runner().objection(order.caller.read_only, false) {
+            refuse!(Forbidden, "the member {} cannot run: {objection}", member.name);
+        }
+        let default = runner::default_route(&runner::settings(kernel)?);
+        return Ok(if is_session_model(&route) { default } else { route });
+    }
     let own = (!is_session_model(&route)).then(|| kernel.host.model_describe(&route, None));
     let (route, info) = match (own, &order.caller.model) {
         (Some(Ok(info)), _) => (route, info),
@@ -198,7 +212,10 @@ fn resolve(kernel: &Kernel, order: &Order, member: &Member, route: Route, frozen
 /// The tools that a member is limited to, if it is. None of them can delegate.
 fn scope(kernel: &Kernel, member: &Member) -> Result<Option<Vec<String>>> {
     let Some(scope) = &member.tool_scope else { return Ok(None) };
-    let known = toolbox::tool_names(kernel, agent::Kind::Worker);
+    let (known, usual) = match member.runner().is_pi() {
+        true => (PI_TOOLS.map(String::from).into(), USUAL_PI_TOOLS),
+        false => (toolbox::tool_names(kernel, agent::Kind::Worker), usize::MAX),
+    };
     if let Some(unknown) = scope.allow.iter().flatten().find(|name| !known.contains(name)) {
         refuse!(
             InvalidDispatch,
@@ -207,7 +224,7 @@ fn scope(kernel: &Kernel, member: &Member) -> Result<Option<Vec<String>>> {
             known.join(", ")
         );
     }
-    let mut tools = scope.allow.clone().unwrap_or(known);
+    let mut tools = scope.allow.clone().unwrap_or_else(|| known.into_iter().take(usual).collect());
     tools.retain(|name| !scope.deny.iter().flatten().any(|denied| denied == name));
     Ok(Some(tools))
 }

@@ -3,6 +3,7 @@
 use super::definition::{ContextMode, Member, Routes, SelectionMode, Workflow};
 use crate::api::error::{Error, ErrorCode, Result};
 use crate::api::paging::{preview, utf16_len};
+use crate::kernel::runner::Runner;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::collections::HashSet;
@@ -55,6 +56,7 @@ const MEMBER: Rule = Rule::Object(
     ],
     &[
         ("maxTokens", Rule::Count(1, 1_000_000)),
+        ("runner", Rule::Word(Runner::NAMES)),
         ("toolScope", Rule::Object(&[], &[("allow", TOOL_NAMES), ("deny", TOOL_NAMES)])),
         ("fallbackProvider", ROUTE_NAME),
         ("fallbackModel", ROUTE_NAME),

@@ -2,6 +2,7 @@
 //! stays omitted, so that what was imported exports the same.
 
 use crate::api::lookup::Named;
+use crate::kernel::runner::{PI, PiOptions, Runner};
 use crate::wit::types::Route;
 use serde::{Deserialize, Serialize};
 
@@ -21,6 +22,8 @@ pub struct Member {
     pub max_tokens: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool_scope: Option<ToolScope>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub runner: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -105,6 +108,12 @@ words! {
 pub struct Recipe {
     pub squad: Workflow,
     pub agents: Vec<Member>,
+}
+
+impl Member {
+    pub fn runner(&self) -> Runner {
+        if self.runner.as_deref() == Some(PI) { Runner::Pi(PiOptions::default()) } else { Runner::Builtin }
+    }
 }
 
 impl Routes {

@@ -3,6 +3,7 @@
 
 use super::answers::{Decision, Plan};
 use super::definition::FailurePolicy;
+use super::definition::Member;
 use super::record::{self, Attempt, Duty, Frozen, Planner, Record, Status, Step, StepStatus, StoredPlan};
 use super::{ending, prompts};
 use crate::api::error::{Result, error};
@@ -221,7 +222,7 @@ impl<'a> Execution<'a> {
         let authority = run::get(self.kernel, &at.run)?.authority.clone();
         let config = Config {
             kind: agent::Kind::Worker,
-            runner: Default::default(),
+            runner: member.filter(|_| !matches!(step.duty, Duty::Plan(..))).map(Member::runner).unwrap_or_default(),
             cwd: self.kernel.options.workspace_root.clone(),
             route: route.clone(),
             thinking: None,

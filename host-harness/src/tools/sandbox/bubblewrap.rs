@@ -62,6 +62,7 @@ impl Sandbox {
                 Mount::ReadOnly => command.args(["--ro-bind-fd", &source(path)?]),
                 Mount::Writable => command.args(["--bind-fd", &source(path)?]),
                 Mount::Replaced(other) => command.args(["--bind-fd", &source(other)?]),
+                Mount::Shown(other) => command.args(["--ro-bind-fd", &source(other)?]),
                 Mount::Hidden if path.is_dir() => {
                     emptied.push(path);
                     command.args(["--perms", "0111", "--tmpfs"])

@@ -20,7 +20,7 @@ pub(super) use {bubblewrap::Sandbox, pins::Pins};
 
 use crate::files::Guard;
 use anyhow::{Result, ensure};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 /// What one command may do. No path holds a link.
@@ -33,7 +33,26 @@ pub(super) struct Policy<'a> {
     pub venv: Option<&'a Path>,
     pub read_only: bool,
     pub network: bool,
+    pub runner: Option<Runner<'a>>,
 }
+
+/// What pi needs beyond what a shell command does.
+pub(super) struct Runner<'a> {
+    /// Must be visible.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub programs: Vec<PathBuf>,
+    /// Its session file's, which is writable.
+    pub folder: &'a Path,
+    /// Its own settings. It may read them, lock them and renew its credentials, but may not add code for the user's
+    /// own pi to run.
+    pub settings: &'a Path,
+    /// Takes whatever it adds to `settings`.
+    #[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+    pub scratch: &'a Path,
+}
+
+/// In a runner's settings.
+const CREDENTIALS: &str = "auth.json";
 
 /// A program that awaits its arguments, and what must stay in place while it runs.
 pub(super) struct Launch {

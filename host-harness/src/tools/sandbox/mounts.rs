@@ -1,7 +1,7 @@
 //! Decides what a command sees at each path.
 
 use super::survey::survey;
-use super::{Pins, Policy};
+use super::{CREDENTIALS, Pins, Policy, Runner};
 use crate::files::{Place, real};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
@@ -15,8 +15,10 @@ pub(super) enum Mount {
     ReadOnly,
     Writable,
     Hidden,
-    /// Another folder, writable.
+    /// Another place, writable.
     Replaced(PathBuf),
+    /// Another place, read-only.
+    Shown(PathBuf),
     Devices,
     Processes,
 }
@@ -35,7 +37,11 @@ pub(super) fn plan(policy: &Policy) -> Result<(Mounts, Pins)> {
     let mut plan = Plan { mounts: system(), pins: Pins::default(), root };
     plan.mounts.insert(TMP.into(), Mount::Replaced(policy.temp.to_owned()));
     let home = std::env::home_dir().map(|home| real(&home));
-    for needed in [Some(root), Some(policy.cwd), policy.venv, home.as_deref()].into_iter().flatten() {
+    let programs = policy.runner.iter().flat_map(|runner| &runner.programs).map(PathBuf::as_path);
+    let settings = policy.runner.as_ref().map(|runner| runner.settings);
+    for needed in
+        [Some(root), Some(policy.cwd), policy.venv, home.as_deref(), settings].into_iter().flatten().chain(programs)
+    {
         // What the command needs from the real /tmp shows through, with its surroundings.
         let top = needed.ancestors().find(|folder| folder.parent() == Some(Path::new(TMP)));
         if let Some(top) = top.filter(|top| top.exists() && root != Path::new(TMP)) {
@@ -51,12 +57,16 @@ pub(super) fn plan(policy: &Policy) -> Result<(Mounts, Pins)> {
     let mut places: Vec<_> = hidden.chain(found.read_only.into_iter().map(|place| (place, Mount::ReadOnly))).collect();
     places.sort_by(|(a, _), (b, _)| a.path.cmp(&b.path));
     places.dedup();
+    places.retain(|(place, _)| settings.is_none_or(|folder| place.path != real(&folder.join(CREDENTIALS))));
     for (place, mount) in places {
         plan.protect(&place, mount).with_context(|| format!("could not protect {}", place.path.display()))?;
     }
     if let Some(venv) = policy.venv {
         plan.anchor_parents(venv)?;
         plan.mounts.insert(venv.to_owned(), Mount::ReadOnly);
+    }
+    if let Some(runner) = &policy.runner {
+        plan.admit(runner).with_context(|| format!("could not lend {}", runner.settings.display()))?;
     }
     Ok((plan.mounts, plan.pins))
 }
@@ -70,6 +80,22 @@ struct Plan<'a> {
 impl Plan<'_> {
     fn covering(&self, path: &Path) -> Option<&Mount> {
         path.ancestors().find_map(|folder| self.mounts.get(folder))
+    }
+
+    fn admit(&mut self, runner: &Runner) -> std::io::Result<()> {
+        self.mounts.insert(runner.folder.to_owned(), Mount::Writable);
+        self.anchor_parents(runner.settings)?;
+        // Its locks are new entries beside its files, so the folder itself must be writable, and cannot be the real one.
+        self.mounts.insert(runner.settings.to_owned(), Mount::Replaced(runner.scratch.to_owned()));
+        for entry in std::fs::read_dir(runner.settings)? {
+            let path = entry?.path();
+            let Some(source) = path.canonicalize().ok().filter(|_| path.extension() != Some("lock".as_ref())) else {
+                continue;
+            };
+            let mount = if path.ends_with(CREDENTIALS) { Mount::Replaced(source) } else { Mount::Shown(source) };
+            self.mounts.entry(path).or_insert(mount);
+        }
+        Ok(())
     }
 
     fn protect(&mut self, place: &Place, mount: Mount) -> std::io::Result<()> {

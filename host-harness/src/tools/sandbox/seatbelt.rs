@@ -1,6 +1,6 @@
 //! The sandbox on macOS. Its rules match names, so they also cover places that do not exist yet.
 
-use super::Policy;
+use super::{CREDENTIALS, Policy};
 use crate::files::places::{GIT, PLACES, STORE};
 use std::ffi::OsString;
 use std::path::Path;
@@ -26,13 +26,14 @@ const NETWORK: &str = r#"(allow system-socket)
 pub(in crate::tools) fn arguments(policy: &Policy) -> Vec<OsString> {
     let mut profile = [BASE, if policy.network { NETWORK } else { "" }].concat();
     let mut arguments = Vec::new();
-    let mut rule = |action: &str, scope: &str, path: &Path| {
+    let mut sentence = |action: &str, scope: &str, path: &Path| {
         let name = format!("P{}", arguments.len());
-        profile += &format!("({action} ({scope} (param \"{name}\")))\n");
         let mut parameter = OsString::from(format!("-D{name}="));
         parameter.push(path);
         arguments.push(parameter);
+        format!("({action} ({scope} (param \"{name}\")))\n")
     };
+    let mut rule = |action: &str, scope: &str, path: &Path| profile += &sentence(action, scope, path);
     let root = policy.guard.root();
     rule("allow file-write*", "subpath", policy.temp);
     if !policy.read_only {
@@ -54,6 +55,15 @@ pub(in crate::tools) fn arguments(policy: &Policy) -> Vec<OsString> {
     let (nests, controls) = (any_case(&PLACES.git_nests), any_case(&PLACES.git_controls));
     profile += &format!("(deny file-read* file-write* (regex #\"/{store}(/|$)\"))\n");
     profile += &format!("(deny file-write* (regex #\"/{git}$\") (regex #\"/{git}/({nests}/.+/)?{controls}(/|$)\"))\n");
+    if let Some(runner) = &policy.runner {
+        profile += &sentence("allow file-read* file-write*", "subpath", runner.folder);
+        for parent in runner.folder.ancestors().skip(1).take_while(|parent| *parent != root) {
+            profile += &sentence("allow file-read-metadata", "literal", parent);
+        }
+        for name in [CREDENTIALS, "auth.json.lock", "settings.json.lock", "trust.json.lock"] {
+            profile += &sentence("allow file-read* file-write*", "subpath", &runner.settings.join(name));
+        }
+    }
     arguments.extend(["-p".into(), profile.into()]);
     arguments
 }

@@ -139,7 +139,15 @@ fn a_seatbelt_profile_takes_paths_only_as_parameters() {
     let site = Site::new();
     let (guard, temp) = (site.guard("wo\"rk"), std::path::Path::new("/private/tmp/shell"));
     let arguments = |read_only| {
-        seatbelt::arguments(&Policy { guard: &guard, cwd: guard.root(), temp, venv: None, read_only, network: false })
+        seatbelt::arguments(&Policy {
+            guard: &guard,
+            cwd: guard.root(),
+            temp,
+            venv: None,
+            read_only,
+            network: false,
+            runner: None,
+        })
     };
     let writable = arguments(false);
     assert_eq!(writable[1].to_str().unwrap(), format!("-DP1={}", site.path("wo\"rk")));

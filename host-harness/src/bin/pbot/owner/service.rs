@@ -11,7 +11,7 @@ use pbot::files::{Guard, GuardedFilesystem};
 use pbot::models::Providers;
 use pbot::settings::Settings;
 use pbot::social::Social;
-use pbot::tools::{HostTools, McpServer, ShellSettings};
+use pbot::tools::{HostTools, McpServer, Runners, ShellSettings};
 use pbot::wit::command::{Invocation, Reply};
 use pbot::wit::driver::Limits;
 use pbot::{Event, Host, Secrets, Setup, SqliteStorage, settings};
@@ -36,6 +36,7 @@ pub struct Service {
     pub host: Host,
     providers: Arc<Providers>,
     social: Social,
+    runners: Runners,
     secrets: Secrets,
     guard: Arc<Guard>,
     lent: Mutex<Lent>,
@@ -89,6 +90,9 @@ impl Service {
         let warnings = tools.warnings();
         setup.tools = Some(tools.clone());
         setup.http = Some(Arc::new(social.clone()));
+        let runners = Runners::new(guard.clone(), secrets.clone());
+        runners.configure(settings.runners.clone());
+        setup.processes = Some(Arc::new(runners.clone()));
         setup.options.limits = engine_limits(settings.limits);
         let tool_settings = (settings.shell.clone(), settings.mcp.clone());
         let lent = Mutex::new(Lent { limits: settings.limits, tool_settings, tools: vec![tools] });
@@ -108,6 +112,7 @@ impl Service {
             host,
             providers,
             social,
+            runners,
             secrets,
             guard,
             lent,
@@ -118,11 +123,12 @@ impl Service {
         })
     }
 
-    /// Takes up changed limits, shell settings, MCP servers and the social server.
+    /// Takes up changed limits, shell settings, MCP servers, runners and the social server.
     async fn reload(&self, settings_file: &Path) -> Result<()> {
-        let Settings { limits, shell, mcp, social, .. } =
+        let Settings { limits, shell, mcp, social, runners, .. } =
             Settings::load_from(settings_file).coded("INVALID_SETTINGS")?;
         self.social.choose(social.server);
+        self.runners.configure(runners);
         let (mut lent, tool_settings) = (self.lent.lock().await, (shell, mcp));
         if (lent.limits, &lent.tool_settings) == (limits, &tool_settings) {
             return Ok(());
