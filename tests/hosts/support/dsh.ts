@@ -41,6 +41,10 @@ export class Dsh implements Harness {
   #sessionId = "";
   #frames: Frame[] = [];
 
+  get url(): string {
+    return this.#url;
+  }
+
   configure(baseURL: string): void {
     this.options.env.DEEPSEEK_BASE_URL = baseURL;
     const models = [MODEL];
@@ -99,11 +103,11 @@ export class Dsh implements Harness {
     return { text, succeeded: kind === "success" };
   }
 
-  async prompt(text: string, mode = "queue"): Promise<void> {
+  async prompt(text: string, mode = "queue", images: object[] = []): Promise<void> {
     await this.#call("session.prompt", {
       sessionId: this.#sessionId,
       mode,
-      content: [{ type: "text", text }],
+      content: [{ type: "text", text }, ...images],
     });
   }
 
@@ -118,6 +122,12 @@ export class Dsh implements Harness {
   async idle(): Promise<void> {
     const isRunning = ({ running }: { running: boolean }) => running;
     await until("dsh is idle", async () => !(await this.#call("session.list", {})).items.some(isRunning));
+  }
+
+  /** The session's log, as the page gets it. */
+  async history(): Promise<{ type: string; data: object }[]> {
+    const { events } = await this.#call("session.history", { sessionId: this.#sessionId });
+    return events.map(({ event }: { event: object }) => event);
   }
 
   async dialog(): Promise<Dialog> {

@@ -7,7 +7,14 @@ import { json } from "node:stream/consumers";
 import { until } from "./scratch.ts";
 
 interface Body {
-  messages: { role: string; content: string | { text?: string }[] | null; reasoning_content?: string }[];
+  model: string;
+  messages: {
+    role: string;
+    content: string | { text?: string }[] | null;
+    reasoning_content?: string;
+    tool_calls?: { id: string }[];
+    tool_call_id?: string;
+  }[];
   tools?: { function: { name: string } }[];
 }
 
@@ -15,11 +22,16 @@ const USAGE = { prompt_tokens: 100, completion_tokens: 10, prompt_tokens_details
 
 let lastCallId = 0;
 
+function toolCall([name, input]: [string, object], index: number): object {
+  return { index, id: `call_${++lastCallId}`, type: "function", function: { name, arguments: JSON.stringify(input) } };
+}
+
 export class Request {
   readonly body: Body;
   readonly authorization: string | undefined;
   readonly texts: string[];
   readonly #response: ServerResponse;
+  #usage = USAGE;
 
   constructor(body: Body, response: ServerResponse) {
     this.body = body;
@@ -50,14 +62,28 @@ export class Request {
     return this.transcript.split(words).length - 1;
   }
 
+  /** Streams part of an answer. `say` ends it. */
+  begin(content: string): this {
+    this.#send([{ choices: [{ index: 0, delta: { role: "assistant", content } }] }]);
+    return this;
+  }
+
   say(content: string, finish = "stop"): this {
     return this.#answer({ content }, finish);
   }
 
   call(name: string, input: object, reasoning_content?: string): this {
-    const called = { name, arguments: JSON.stringify(input) };
-    const tool_calls = [{ index: 0, id: `call_${++lastCallId}`, type: "function", function: called }];
-    return this.#answer({ reasoning_content, tool_calls }, "tool_calls");
+    return this.#answer({ reasoning_content, tool_calls: [toolCall([name, input], 0)] }, "tool_calls");
+  }
+
+  calls(...calls: [name: string, input: object][]): this {
+    return this.#answer({ tool_calls: calls.map(toolCall) }, "tool_calls");
+  }
+
+  /** Has the answer report this many tokens of input. */
+  using(prompt_tokens: number): this {
+    this.#usage = { ...USAGE, prompt_tokens };
+    return this;
   }
 
   refuse(status: number, message: string): void {
@@ -73,12 +99,16 @@ export class Request {
     const message = { role: "assistant", ...fields };
     const events = [
       { choices: [{ index: 0, delta: message }] },
-      { choices: [{ index: 0, delta: {}, finish_reason }], usage: USAGE },
+      { choices: [{ index: 0, delta: {}, finish_reason }], usage: this.#usage },
     ];
-    const streamed = `${events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join("")}data: [DONE]\n\n`;
-    this.#response.writeHead(200, { "content-type": "text/event-stream" });
-    this.#response.end(streamed);
+    this.#send(events);
+    this.#response.end("data: [DONE]\n\n");
     return this;
+  }
+
+  #send(events: object[]): void {
+    if (!this.#response.headersSent) this.#response.writeHead(200, { "content-type": "text/event-stream" });
+    this.#response.write(events.map((event) => `data: ${JSON.stringify(event)}\n\n`).join(""));
   }
 }
 

@@ -2,7 +2,7 @@
 
 import { type ChildProcess, execFile } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -61,6 +61,14 @@ export class Scratch {
   async pbot(...words: string[]) {
     const { stdout } = await run(PBOT, ["--json", ...words], { cwd: this.root, env: this.env }).catch((error) => error);
     return JSON.parse(stdout);
+  }
+
+  /** The process that holds the workspace's lock. Linux only. */
+  owner(): number {
+    const { ino } = statSync(join(this.root, ".pbot/owner.lock"));
+    const holder = new RegExp(`POSIX +ADVISORY +WRITE (\\d+) \\S+:${ino} `).exec(readFileSync("/proc/locks", "utf8"));
+    if (!holder) throw new Error("the workspace has no owner");
+    return Number(holder[1]);
   }
 
   remove(): void {
