@@ -20,6 +20,17 @@ pub enum Event {
     },
 }
 
+impl Event {
+    /// What a child streams passes through the engine, and comes out among its changes.
+    fn of(change: &str) -> Self {
+        let delta = || {
+            let delta: serde_json::Value = serde_json::from_str(change).ok()?;
+            Some(Self::Delta { agent_id: delta["agentId"].as_str()?.into(), text: delta["text"].as_str()?.into() })
+        };
+        change.starts_with(r#"{"type":"delta""#).then(delta).flatten().unwrap_or_else(|| Self::Change(change.into()))
+    }
+}
+
 #[derive(Clone, Default)]
 pub(crate) struct Viewers(Arc<Mutex<Feed>>);
 
@@ -54,7 +65,7 @@ impl Viewers {
 
     pub fn publish(&self, changes: &[String]) {
         let mut feed = self.feed();
-        changes.iter().for_each(|change| feed.send(|| Event::Change(change.clone())));
+        changes.iter().for_each(|change| feed.send(|| Event::of(change)));
         feed.held.take().into_iter().flatten().for_each(|delta| feed.send(|| delta.clone()));
     }
 

@@ -139,7 +139,7 @@ fn missing_routes(kernel: &Kernel, members: &[Member]) -> Vec<Value> {
                 .is_err_and(|failure| failure.kind == FailureKind::UnknownProvider)
     };
     let mut missing = vec![];
-    for member in members {
+    for member in members.iter().filter(|member| !member.runner().is_pi()) {
         for (kind, route) in [("primary", Some(member.routes.primary())), ("fallback", member.routes.fallback())] {
             let route = route.filter(is_missing);
             missing.extend(route.map(|route| {

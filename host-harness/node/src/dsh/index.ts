@@ -4,6 +4,7 @@ import { catalog } from "../catalog.ts";
 import type { Attachment } from "../embedded/attachments.ts";
 import type { Coordinator } from "../embedded/coordinator.ts";
 import { absolute, judgeWrite } from "../embedded/write-guard.ts";
+import type { Setup } from "../engine.ts";
 import { messageOf } from "../errors.ts";
 import type { Agent, Block, Context, Execution, Permission } from "./api.ts";
 import { isMain, isNotice, noticeMessage } from "./session.ts";
@@ -37,10 +38,11 @@ async function readAttachment(ctx: Context, block: Block): Promise<Attachment> {
 
 /** `config` is that of the plugin's row in the user's patch. */
 export function apply(ctx: Context, config?: Record<string, unknown> | null): void {
-  const { python = true, ...unknown } = config ?? {};
+  const { python = true, runners, ...unknown } = config ?? {};
   const isValid = typeof python === "boolean" && Object.keys(unknown).length === 0;
-  if (!isValid) ctx.logger.warn("pbot: its config takes only python, as true or false; got %s", JSON.stringify(config));
-  const sessions = new Sessions(ctx);
+  if (!isValid)
+    ctx.logger.warn("pbot: its config takes only runners, and python as true or false; got %s", JSON.stringify(config));
+  const sessions = new Sessions(ctx, runners as Setup["runners"]);
   ctx.effect(() => () => sessions.close());
   if (isValid && python) sessions.python.prepareIfAbsent(process.cwd());
 

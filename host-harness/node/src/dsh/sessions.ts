@@ -5,6 +5,7 @@ import { homedir } from "node:os";
 import { join } from "node:path";
 import { Coordinator } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
+import type { Setup } from "../engine.ts";
 import { SharedPython } from "../python/shared.ts";
 import type { Agent, Context } from "./api.ts";
 import { DshModels } from "./model.ts";
@@ -14,13 +15,15 @@ import { DshTools } from "./tools.ts";
 export class Sessions {
   readonly python = new SharedPython();
   readonly #ctx: Context;
+  readonly #runners: Setup["runners"];
   readonly #models: DshModels;
   readonly #tools: DshTools;
   readonly #workspaces = new Map<string, Workspace>();
   readonly #coordinators = new Map<string, Coordinator>();
 
-  constructor(ctx: Context) {
+  constructor(ctx: Context, runners: Setup["runners"]) {
     this.#ctx = ctx;
+    this.#runners = runners;
     this.#models = new DshModels(ctx);
     this.#tools = new DshTools(ctx);
   }
@@ -65,6 +68,7 @@ export class Sessions {
         host: "dsh",
         model: this.#models,
         tools: this.#tools,
+        runners: this.#runners,
         python: this.python.lendTo(root),
         skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), join(homedir(), ".agents/skills")],
         hidden: [".env", ".credentials.yaml"].map((name) => join(home, name)),
