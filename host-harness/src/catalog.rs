@@ -21,6 +21,9 @@ pub struct Command {
     pub tool: Option<Tool>,
     /// Chosen by the input's `action` field, unless there is only one and it has no name.
     pub actions: Vec<Action>,
+    /// The one taken when the input names none.
+    #[serde(rename = "defaultAction")]
+    pub default_action: Option<String>,
 }
 
 /// A command as a model's tool.

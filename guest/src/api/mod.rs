@@ -1,5 +1,6 @@
 //! What every command shares: field declarations, validation, schemas, paging, lookup and errors.
 
+pub mod dates;
 pub mod error;
 pub mod field;
 pub mod lookup;

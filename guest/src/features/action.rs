@@ -1,18 +1,20 @@
 //! How a feature declares a command or a tool, and what its handler is given.
 
 use super::request_key;
-use crate::api::error::{Result, refuse};
+use crate::api::error::{Result, error, refuse};
 use crate::api::field::{Field, Kind, Shape};
 use crate::api::paging::preview;
 use crate::api::validate::{Args, Writer, validate};
 use crate::api::view::View;
-use crate::kernel::Kernel;
+use crate::kernel::bot::{self, Bot};
 use crate::kernel::mandate::{self, Authority, Party};
+use crate::kernel::{Kernel, agent};
 use crate::turn::tool::{ToolStep, ToolUser};
 use crate::wit::command::Pending;
 use crate::wit::types::{Caller, Role};
 use serde::Serialize;
 use serde_json::{Map, Value};
+use std::rc::Rc;
 
 const MAX_SESSION_NAME: usize = 128;
 
@@ -57,6 +59,8 @@ pub enum Callers {
     Human,
     /// A person or the coordinator.
     Managers,
+    /// The tree's bots too.
+    Bots,
     /// Specialists too.
     Anyone,
 }
@@ -125,6 +129,16 @@ impl Action {
 }
 
 impl Command {
+    /// One that exists to be a model's tool of the same name.
+    pub const fn tool(name: &'static str, summary: &'static str, action: &'static [Action; 1]) -> Self {
+        Self { name, summary, tool: Some(name), actions: action }
+    }
+
+    /// A first action called `show` that needs no field is taken when the input names none.
+    pub fn default_action(&self) -> Option<&Action> {
+        self.actions.first().filter(|first| first.name == "show" && first.shape.required.is_empty())
+    }
+
     /// Validates `input` and runs the action that it names.
     pub fn run(
         &self,
@@ -143,7 +157,7 @@ impl Command {
                 "a session name must be 1-{MAX_SESSION_NAME} bytes, with no slash or control character"
             );
         }
-        let action = self.choose(&mut input)?;
+        let action = self.choose(&mut input, role)?;
         let subject = format!("{} {}", self.name, action.name);
         let subject = subject.trim_end();
         match (action.callers, role) {
@@ -151,6 +165,9 @@ impl Command {
                 refuse!(Forbidden, "only a person may use {subject}")
             }
             (Callers::Managers, Role::Member(_)) => refuse!(Forbidden, "a specialist may not use {subject}"),
+            (Callers::Bots, Role::Member(id)) if !agent::get(kernel, id)?.config.kind.takes_errands() => {
+                refuse!(Forbidden, "a specialist may not use {subject}")
+            }
             _ => {}
         }
         let keyed = request_key::take(&mut input, subject, action.access)?;
@@ -163,14 +180,15 @@ impl Command {
         }
     }
 
-    fn choose(&self, input: &mut Map<String, Value>) -> Result<&Action> {
+    fn choose(&self, input: &mut Map<String, Value>, role: &Role) -> Result<&Action> {
         if let [only] = self.actions
             && only.name.is_empty()
         {
             return Ok(only);
         }
         let wanted = input.shift_remove("action").unwrap_or_default();
-        if let Some(action) = self.actions.iter().find(|action| wanted == action.name) {
+        let default = self.default_action().filter(|_| wanted.is_null() && *role == Role::Human);
+        if let Some(action) = self.actions.iter().find(|action| wanted == action.name).or(default) {
             return Ok(action);
         }
         let names: Vec<_> = self.actions.iter().map(|action| action.name).collect();
@@ -187,6 +205,13 @@ impl Call<'_> {
 
     pub fn role(&self) -> &Role {
         &self.origin.caller.role
+    }
+
+    /// The bot that calls. A person and the coordinator act as the root.
+    pub fn bot(&self, kernel: &Kernel) -> Result<Rc<Bot>> {
+        let Role::Member(id) = self.role() else { return bot::get(kernel, &bot::root_id(self.session())) };
+        let bot = bot::of_agent(kernel, agent::get(kernel, id)?.as_ref())?;
+        bot.ok_or_else(|| error!(Forbidden, "only a bot may do this"))
     }
 
     /// For the work that this call starts: the calling agent's own, or else a new mandate.

@@ -26,6 +26,9 @@ pub fn catalog() -> String {
     let describe = |command: &&Command| {
         let actions: Vec<_> = command.actions.iter().map(describe_action).collect();
         let mut entry = json!({"name": command.name, "summary": command.summary, "actions": actions});
+        if let Some(action) = command.default_action() {
+            entry["defaultAction"] = action.name.into();
+        }
         if let Some(name) = command.tool {
             // An outside caller can lose a reply, which the engine's own agents cannot.
             let mut parameters = parameters(command);
@@ -61,11 +64,17 @@ fn description(command: &Command) -> String {
         let fields: Vec<_> = action.shape.required.iter().map(|field| field.name.to_owned()).chain(optional).collect();
         format!("\n{}({}): {}", action.name, fields.join(", "), action.summary)
     };
-    tool_actions(command).map(line).fold(command.summary.to_owned(), |text, line| text + &line)
+    tool_actions(command)
+        .filter(|action| !action.name.is_empty())
+        .map(line)
+        .fold(command.summary.to_owned(), |text, line| text + &line)
 }
 
 /// One flat object for all the actions, since providers refuse a union at a schema's root.
 fn parameters(command: &Command) -> Value {
+    if let [Action { name: "", shape, .. }] = command.actions {
+        return schema::object(*shape, schema::brief);
+    }
     let names: Vec<_> = tool_actions(command).map(|action| action.name).collect();
     let mut properties = Map::from_iter([("action".into(), json!({"type": "string", "enum": names}))]);
     for field in tool_actions(command).flat_map(|action| action.shape.fields()) {

@@ -15,16 +15,22 @@ mod request_key;
 pub mod specialists;
 mod status;
 pub mod team;
+mod timeline;
 pub mod toolbox;
+mod tree;
 mod workflow;
 mod workspace;
 
 use crate::api::error::{Error, Result};
+use crate::api::lookup::Named;
 use crate::kernel::effect::{Effect, Ended, Owner};
 use crate::kernel::fact::Fact;
+use crate::kernel::run::{StepRef, Subject};
 use crate::kernel::{Kernel, errand};
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
+// Bots are equipped by the same options as specialists.
+use specialists::start::configure as configure_agent;
 // The one place where a feature may take a person's message before the coordinator does.
 use workflow::{Routed, add_to_held, on_message as route_message};
 
@@ -39,6 +45,8 @@ const COMMANDS: &[&Command] = &[
     &history::HISTORY,
     &workflow::WORKFLOW,
     &workflow::DISPATCH,
+    &tree::TREE,
+    &timeline::TIMELINE,
     &discuss::DISCUSS,
     &coordinator::SESSION,
     &coordinator::INBOX,
@@ -46,6 +54,12 @@ const COMMANDS: &[&Command] = &[
     &python::PYTHON,
     &workspace::INIT,
     &workspace::SKILLS,
+    &tree::CREATE_CHILD_BOT,
+    &tree::CREATE_TEAM,
+    &tree::LIST_CHILDREN,
+    &tree::FIND_BOTS,
+    &tree::MOVE_BOT,
+    &tree::MESSAGE_BOT,
 ];
 
 /// Tools for models that are not also commands.
@@ -60,8 +74,16 @@ const TOOLS: &[&Tool] = &[
     &approval::ASK_USER,
 ];
 
-const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] =
-    &[errand::judge, specialists::judge, team::judge, workflow::judge, coordinator::judge, history::judge];
+const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] = &[
+    errand::judge,
+    tree::judge,
+    timeline::judge,
+    specialists::judge,
+    team::judge,
+    workflow::judge,
+    coordinator::judge,
+    history::judge,
+];
 
 /// Has every feature judge every fact, and the facts that follow from those. A judgement that
 /// fails is undone, and `on_damage` decides whether that fails the transaction.
@@ -98,7 +120,8 @@ pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _id: u64, ended: Ende
 }
 
 /// Work that no command or fact calls for. It runs last in each tick.
-pub const CHORES: &[fn(&mut Kernel) -> Result<()>] = &[|kernel| history::organize(kernel, coordinator::is_attended)];
+pub const CHORES: &[fn(&mut Kernel) -> Result<()>] =
+    &[tree::tidy_daily, |kernel| history::organize(kernel, coordinator::is_attended)];
 
 /// Whether a host should stay up for messages from outside.
 pub fn is_listening(_kernel: &Kernel) -> Result<bool> {
@@ -108,4 +131,13 @@ pub fn is_listening(_kernel: &Kernel) -> Result<bool> {
 /// Whether an effect is no reason for a host to stay up.
 pub fn is_dispensable(effect: &Effect) -> bool {
     matches!(&effect.owner, Owner::Feature(name) if name == history::HISTORY.name)
+}
+
+/// For the timeline: the name of a team or workflow, and the round that a step is in.
+fn describe_step(kernel: &Kernel, subject: &Subject, step: Option<&StepRef>) -> Result<(String, Option<u32>)> {
+    let Subject::Team(id) = subject else {
+        return Ok((step.and_then(|step| workflow::name_of_run(kernel, &step.run)).unwrap_or("workflow".into()), None));
+    };
+    let team = team::get(kernel, id)?;
+    Ok((team.name().into(), step.map(|step| team::batch::round_of(&team, step.index))))
 }

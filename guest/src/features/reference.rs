@@ -35,6 +35,7 @@ fn the_command_reference_is_current() {
     let mut page = OPENING.to_owned();
     for command in COMMANDS {
         let tool = command.tool.map(|name| format!(" Models use it as `{name}`.")).unwrap_or_default();
+        let tool = if command.tool == Some(command.name) { " A tool for models.".into() } else { tool };
         writeln!(page, "\n## {}\n\n{}{tool}", command.name, command.summary).unwrap();
         command.actions.iter().for_each(|action| describe(&mut page, command, action).unwrap());
     }

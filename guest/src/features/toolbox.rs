@@ -1,15 +1,15 @@
 //! What an agent is equipped with: its instructions, and tools from the catalog, the features and the host.
 
 use super::action::{Callers, Command, Origin, Outcome, Tool};
-use super::{COMMANDS, TOOLS, catalog, coordinator, team, workspace};
+use super::{COMMANDS, TOOLS, catalog, coordinator, team, tree, workspace};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind as FieldKind};
 use crate::api::paging::preview;
 use crate::api::schema;
 use crate::api::validate::{Writer, validate};
-use crate::kernel::Kernel;
 use crate::kernel::agent::{Agent, Config, Kind};
 use crate::kernel::text::sha256_hex;
+use crate::kernel::{Kernel, bot};
 use crate::turn::tool::{ToolOutput, ToolStep, ToolUse};
 use crate::turn::{Equipment, Prelude};
 use crate::wit::model::ToolSpec;
@@ -30,10 +30,17 @@ pub const TOOLS_FIELD: Field = Field::new(
     "Allow only these tools",
 );
 
-/// Lives for one tick, in which agents of one configuration share a prelude.
+/// Lives for one tick, in which agents of one outfit share a prelude.
 #[derive(Default)]
 pub struct Toolbox {
-    preludes: RefCell<Vec<(Rc<Config>, Rc<Prelude>)>>,
+    preludes: RefCell<Vec<(Outfit, Rc<Prelude>)>>,
+}
+
+/// All that decides which tools an agent has.
+#[derive(PartialEq)]
+struct Outfit {
+    config: Rc<Config>,
+    withheld: Vec<String>,
 }
 
 enum Offer {
@@ -66,8 +73,10 @@ impl Offer {
 
 /// Every tool that an agent of this kind could have. The host is asked only when its tools are reached.
 fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
-    let may_use = move |command: &Command| {
-        kind == Kind::Main || command.actions.iter().all(|action| action.callers == Callers::Anyone)
+    let may_use = move |command: &Command| match kind {
+        Kind::Main => true,
+        Kind::Bot | Kind::Envoy => command.actions.iter().any(|action| action.callers == Callers::Bots),
+        Kind::Specialist | Kind::Worker => command.actions.iter().all(|action| action.callers == Callers::Anyone),
     };
     let commands = COMMANDS
         .iter()
@@ -81,8 +90,19 @@ fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
     TOOLS.iter().map(|tool| Offer::Local(tool)).chain(commands).chain(hosted)
 }
 
-fn is_allowed(config: &Config, offer: &Offer) -> bool {
-    config.allows(offer.name()) && !workspace::withholds(config, offer.name())
+impl Outfit {
+    fn of(kernel: &Kernel, agent: &Agent) -> Result<Self> {
+        let is_confined = agent.config.kind == Kind::Envoy;
+        let withheld = bot::of_agent(kernel, agent)?.map(|bot| tree::withheld(kernel, &bot, is_confined));
+        Ok(Self { config: agent.config.clone(), withheld: withheld.transpose()?.unwrap_or_default() })
+    }
+
+    fn offers<'a>(&'a self, kernel: &'a Kernel) -> impl Iterator<Item = Offer> + 'a {
+        offers(kernel, self.config.kind).filter(|offer| {
+            let (config, name) = (&self.config, offer.name());
+            config.allows(name) && !workspace::withholds(config, name) && !self.withheld.iter().any(|tool| tool == name)
+        })
+    }
 }
 
 fn names(offers: impl Iterator<Item = Offer>) -> Vec<String> {
@@ -90,8 +110,9 @@ fn names(offers: impl Iterator<Item = Offer>) -> Vec<String> {
 }
 
 /// The system prompt's share for a coordinator that a host runs.
-pub fn hosted_role(kernel: &Kernel) -> Result<String> {
-    Ok(format!("{COORDINATOR_ROLE}{}", workspace::hosted_instructions(kernel)?))
+pub fn hosted_role(kernel: &Kernel, session: &str) -> Result<String> {
+    let brief = tree::brief(kernel, bot::get(kernel, &bot::root_id(session))?.as_ref(), false)?;
+    Ok(format!("{COORDINATOR_ROLE}{}{brief}", workspace::hosted_instructions(kernel)?))
 }
 
 pub fn tool_names(kernel: &Kernel, kind: Kind) -> Vec<String> {
@@ -114,23 +135,41 @@ pub fn restriction(kernel: &Kernel, kind: Kind, tools: &[&str]) -> Result<Option
     Ok(Some(tools.iter().map(|tool| (*tool).to_owned()).collect()))
 }
 
-impl Equipment for Toolbox {
-    fn prelude(&self, kernel: &Kernel, agent: &Agent) -> Result<Rc<Prelude>> {
-        let config = &agent.config;
-        if let Some((_, prelude)) = self.preludes.borrow().iter().find(|(known, _)| known == config) {
+impl Toolbox {
+    /// All but what is a bot's own.
+    fn shared_prelude(&self, kernel: &Kernel, agent: &Agent) -> Result<Rc<Prelude>> {
+        let (outfit, config) = (Outfit::of(kernel, agent)?, &agent.config);
+        if let Some((_, prelude)) = self.preludes.borrow().iter().find(|(known, _)| *known == outfit) {
             return Ok(prelude.clone());
         }
-        let role = if agent.is_main() { COORDINATOR_ROLE } else { SPECIALIST_ROLE };
-        let system = format!("{role}\nWorking folder: {}{}", config.cwd, workspace::instructions(kernel, agent)?);
-        let is_usable = |offer: &Offer| {
-            is_allowed(config, offer) && !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only)
+        let role = match config.kind {
+            Kind::Main => COORDINATOR_ROLE,
+            Kind::Bot | Kind::Envoy => tree::ROLE,
+            Kind::Specialist | Kind::Worker => SPECIALIST_ROLE,
         };
-        let tools: Vec<_> = offers(kernel, config.kind).filter(is_usable).map(Offer::into_spec).collect();
+        let system = format!("{role}\nWorking folder: {}{}", config.cwd, workspace::instructions(kernel, agent)?);
+        let is_usable = |offer: &Offer| !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only);
+        let tools: Vec<_> = outfit.offers(kernel).filter(is_usable).map(Offer::into_spec).collect();
         let everything =
             tools.iter().fold(system.clone(), |text, tool| text + &tool.name + &tool.description + &tool.parameters);
-        let prelude = Rc::new(Prelude { digest: sha256_hex(everything.as_bytes())[..16].into(), system, tools });
-        self.preludes.borrow_mut().push((config.clone(), prelude.clone()));
+        let prelude = Rc::new(Prelude { digest: digest(&everything), system, tools });
+        self.preludes.borrow_mut().push((outfit, prelude.clone()));
         Ok(prelude)
+    }
+}
+
+fn digest(text: &str) -> String {
+    sha256_hex(text.as_bytes())[..16].into()
+}
+
+impl Equipment for Toolbox {
+    fn prelude(&self, kernel: &Kernel, agent: &Agent) -> Result<Rc<Prelude>> {
+        let shared = self.shared_prelude(kernel, agent)?;
+        let brief =
+            bot::of_agent(kernel, agent)?.map(|bot| tree::brief(kernel, &bot, agent.config.kind == Kind::Envoy));
+        let Some(brief) = brief.transpose()?.filter(|brief| !brief.is_empty()) else { return Ok(shared) };
+        let (system, digest) = (format!("{}{brief}", shared.system), digest(&format!("{}{brief}", shared.digest)));
+        Ok(Rc::new(Prelude { system, digest, tools: shared.tools.clone() }))
     }
 
     fn before_step(&self, kernel: &mut Kernel, agent: &Agent, room: usize) -> Result<()> {
@@ -149,8 +188,8 @@ impl Equipment for Toolbox {
 
     fn run_tool(&self, kernel: &mut Kernel, tool_use: ToolUse) -> Result<ToolStep> {
         let ToolUse { name, arguments, by } = tool_use;
-        let config = &by.agent.config;
-        let allowed = || offers(kernel, config.kind).filter(|offer| is_allowed(config, offer));
+        let (config, outfit) = (&by.agent.config, Outfit::of(kernel, by.agent)?);
+        let allowed = || outfit.offers(kernel);
         let Some(offer) = allowed().find(|offer| offer.name() == name) else {
             refuse!(NotFound, "you have no tool {:?}; you have {}", preview(name, 64), names(allowed()).join(", "));
         };

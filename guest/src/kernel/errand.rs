@@ -11,7 +11,7 @@ use super::mandate::Authority;
 use super::record::{self, Piece, Source};
 use super::run::{self, Issue, Plan, Run, Step, StepRef, Subject, Verdict};
 use super::text::Text;
-use super::{Kernel, trace};
+use super::{Kernel, bot, trace};
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::view::word;
@@ -54,6 +54,11 @@ impl Errand {
         self.ending.as_ref()?.error.as_deref()
     }
 
+    /// How many reports its next step will hold.
+    pub fn parts(&self) -> usize {
+        (self.out.len() + self.reports.len()).max(1)
+    }
+
     fn awaits_more(&self) -> bool {
         !self.out.is_empty() || !self.reports.is_empty()
     }
@@ -78,6 +83,9 @@ fn update<R>(kernel: &mut Kernel, id: &str, change: impl FnOnce(&mut Errand) -> 
 /// Gives `input` to a bot, waking it if need be, as a part of `parent` if there is one.
 pub fn send(kernel: &mut Kernel, agent_id: &str, mut input: Input, parent: Option<&str>) -> Result<String> {
     let agent = agent::get(kernel, agent_id)?;
+    if agent.config.kind == agent::Kind::Bot {
+        bot::get(kernel, agent_id)?.ensure_active()?;
+    }
     match &agent.life {
         Life::Live => {}
         Life::Stopped => agent::revive(kernel, agent_id, None)?,
@@ -207,7 +215,7 @@ fn on_halt(kernel: &mut Kernel, id: &str) -> Result<()> {
         agent::stop(kernel, &agent.id, &Ending::COMPLETED, Life::Stopped)?;
     }
     let errand = get(kernel, id)?;
-    trace::answered(kernel, id, &errand.agent, errand.state());
+    trace::answered(kernel, id, errand.state());
     kernel.note(Fact::ErrandEnded { errand });
     Ok(())
 }

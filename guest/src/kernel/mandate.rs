@@ -102,6 +102,15 @@ pub fn grant(kernel: &mut Kernel, caller: &Caller, planned_calls: u32) -> Result
     Ok(Authority { read_only: caller.read_only, unattended: caller.unattended, ..authority })
 }
 
+/// Makes `authority` the one that a host's own coordinator works under, until the next prompt.
+pub fn note_prompt(kernel: &mut Kernel, session: &str, authority: Authority) {
+    kernel.store.put(format!("prompted/{session}"), authority);
+}
+
+pub fn of_last_prompt(kernel: &Kernel, session: &str) -> Result<Option<Rc<Authority>>> {
+    kernel.store.get(&format!("prompted/{session}"))
+}
+
 pub fn raise_hop(kernel: &mut Kernel, Authority { mandate, hop, .. }: &Authority) -> Result<()> {
     kernel.store.update(&key(mandate), |mandate: &mut Mandate| mandate.hop = mandate.hop.max(*hop))
 }

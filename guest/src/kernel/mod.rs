@@ -3,6 +3,7 @@
 pub mod agent;
 pub mod attachment;
 pub mod board;
+pub mod bot;
 pub mod cycle;
 pub mod effect;
 pub mod errand;
@@ -22,7 +23,7 @@ pub mod tokens;
 pub mod trace;
 
 use crate::Host;
-use crate::api::error::{Result, refuse};
+use crate::api::error::{Error, Result, refuse};
 use crate::wit::driver::Options;
 use crate::wit::storage::Scope;
 use fact::Fact;
@@ -115,6 +116,15 @@ impl Kernel {
     /// Tells viewers of a change, once it is committed.
     pub fn announce(&mut self, change: serde_json::Value) {
         self.changes.push(change.to_string());
+    }
+
+    /// Tells viewers of damage that holds up no other work. A failing store is passed on.
+    pub fn report(&mut self, error: Error) -> Result<()> {
+        if error.is_fatal() {
+            return Err(error);
+        }
+        self.announce(serde_json::json!({"type": "fault", "error": error.message}));
+        Ok(())
     }
 
     pub fn note(&mut self, fact: Fact) {

@@ -32,6 +32,7 @@ pub struct Notice {
 pub enum NoticeKind {
     Workflow,
     Batch,
+    Bot,
     Cycle,
 }
 

@@ -30,8 +30,8 @@ pub enum Mark {
     ToolEnded(String, bool),
     TurnEnded(String, CycleState),
     Sent(Sent),
-    /// A request, who answered it, and how that work ended.
-    Answered(String, String, CycleState),
+    /// A request, and how its work ended.
+    Answered(String, CycleState),
 }
 
 /// A message, at the time that it reached its recipient's inbox or log.
@@ -182,6 +182,6 @@ pub fn told(kernel: &mut Kernel, session: &str, (from, to): (Party, Party), role
     }
 }
 
-pub fn answered(kernel: &mut Kernel, request_id: &str, agent_id: &str, state: CycleState) {
-    mark(kernel, || Mark::Answered(request_id.into(), agent_id.into(), state));
+pub fn answered(kernel: &mut Kernel, request_id: &str, state: CycleState) {
+    mark(kernel, || Mark::Answered(request_id.into(), state));
 }

@@ -13,7 +13,7 @@ use crate::features::{Routed, route_message};
 use crate::kernel::agent::{self, Life};
 use crate::kernel::cycle::Ending;
 use crate::kernel::notice::{self, Notice};
-use crate::kernel::{Kernel, run};
+use crate::kernel::{Kernel, mandate, run};
 use crate::wit::agent::CycleCause;
 use crate::wit::team::PauseCause;
 use serde::{Deserialize, Serialize};
@@ -88,8 +88,8 @@ fn noted(call: &Call) -> Result<Outcome> {
     done(Plain { json: json!({"sessionId": call.session()}), text: "Noted.".into() })
 }
 
-fn role(kernel: &mut Kernel, _: &Call) -> Result<Outcome> {
-    let text = hosted_role(kernel)?;
+fn role(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    let text = hosted_role(kernel, call.session())?;
     done(Plain { json: json!({"text": text}), text })
 }
 
@@ -122,8 +122,9 @@ fn saved(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     set_alarm(kernel, call.session(), Some(Alarm::Set))?;
-    let Some(text) = call.args.maybe_text(&TEXT) else { return noted(call) };
     let authority = call.authority(kernel, 0)?;
+    mandate::note_prompt(kernel, call.session(), authority.clone());
+    let Some(text) = call.args.maybe_text(&TEXT) else { return noted(call) };
     let Routed { foreground_run, note, warnings } = route_message(kernel, call.origin.caller, text, &authority, None)?;
     // The host waits for the run, if any, before its coordinator answers, and shows it the note.
     done(Plain {

@@ -7,7 +7,7 @@ use crate::kernel::Kernel;
 use crate::kernel::agent::Agent;
 use crate::kernel::notice::{self, Notice, NoticeKind};
 use crate::kernel::record;
-use crate::kernel::tokens::weight;
+use crate::kernel::tokens::{head_by_weight, weight};
 
 const ITEMS_PER_NOTICE: usize = 8;
 const REPORT_LENGTH: usize = 2000;
@@ -40,7 +40,7 @@ pub fn deliver_notices(kernel: &mut Kernel, main: &Agent, room: usize) -> Result
 pub fn compose(kernel: &Kernel, due: &mut Vec<Notice>, room: usize) -> Result<Vec<String>> {
     let (mut items, mut used, mut texts) = (vec![], 0, vec![]);
     for notice in due.iter() {
-        let line = render(kernel, notice)?;
+        let line = render(kernel, notice, room)?;
         used += weight(&line);
         if used > room && !items.is_empty() {
             break;
@@ -57,6 +57,7 @@ pub fn compose(kernel: &Kernel, due: &mut Vec<Notice>, room: usize) -> Result<Ve
             NoticeKind::Batch => {
                 "[pbot notice, not from the user] Team batches ended or paused. Read their answers with pbot_team."
             }
+            NoticeKind::Bot => "[pbot notice, not from the user] From your bots. Each report is that bot's own claim.",
             NoticeKind::Cycle => {
                 "[pbot notice, not from the user] Specialists' cycles ended. Each report is that specialist's own claim."
             }
@@ -67,11 +68,13 @@ pub fn compose(kernel: &Kernel, due: &mut Vec<Notice>, room: usize) -> Result<Ve
 }
 
 /// One line of JSON, in which a report is a string that cannot pass for anything else.
-fn render(kernel: &Kernel, notice: &Notice) -> Result<String> {
+fn render(kernel: &Kernel, notice: &Notice, room: usize) -> Result<String> {
     let mut facts = notice.facts.clone();
     if let Some(report) = &notice.report {
         let report = report.read(&kernel.store)?;
-        let shown = head(&report, REPORT_LENGTH);
+        // A bot's answer is to be combined with others, so it comes whole if it can.
+        let is_answer = notice.kind == NoticeKind::Bot;
+        let shown = if is_answer { head_by_weight(&report, room / 2) } else { head(&report, REPORT_LENGTH) };
         facts["report"] = shown.into();
         facts["truncated"] = (shown.len() < report.len()).into();
         if shown.len() < report.len() {

@@ -1,9 +1,9 @@
 //! `history export`: sessions as Markdown or JSON Lines, printed or written to a folder.
 
 use super::archive::{self, Node, ROOT, Session};
-use super::dates::{self, FROM, TO, iso};
 use super::index::shelf;
 use super::{HOST, ID, WRITE_SLICE_MS, go_aside, go_on, host_of, is_slice_over, refresh, resumed};
+use crate::api::dates::{self, FROM, TO, iso};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::view::{Show, count, word};

@@ -1,8 +1,8 @@
 //! `history feed`: how a host that embeds the engine archives its own conversations.
 
 use super::archive::{self, Place};
-use super::dates;
 use super::sources::{Draft, Entry, Exchange};
+use crate::api::dates;
 use crate::api::error::{Result, error, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::validate::MAX_INPUT_BYTES;

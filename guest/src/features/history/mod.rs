@@ -4,7 +4,6 @@
 //! and `index` keeps their text. Long work goes in slices, each a commit, with agents served between.
 
 mod archive;
-mod dates;
 mod export;
 pub mod feed;
 mod forget;

@@ -1,12 +1,12 @@
 //! `history read`: one node's text, with its parents and children.
 
-use super::dates::Clock;
 use super::{HOST, ID, OFFSET, archive, host_of, refresh, view, warnings};
+use crate::api::dates::Clock;
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::paging::{page, preview};
 use crate::api::view::Show;
-use crate::features::action::{Access, Action, Call, Outcome, done};
+use crate::features::action::{Access, Action, Call, Callers, Outcome, done};
 use crate::kernel::Kernel;
 use crate::wit::history::{Brief, Node, NodeKind, NodeSource};
 use serde::Serialize;
@@ -18,7 +18,8 @@ const CHILDREN_OFFSET: Field = Field::new("childrenOffset", Kind::OFFSET, "The l
 
 pub const READ: Action =
     Action::new("read", "Read an exchange, summary or session.", &[ID], &[HOST, OFFSET, LIMIT, CHILDREN_OFFSET], read)
-        .access(Access::Query);
+        .access(Access::Query)
+        .callers(Callers::Bots);
 
 #[derive(Serialize)]
 pub struct Reading {

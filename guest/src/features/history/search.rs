@@ -1,17 +1,17 @@
 //! `history search`: every node that holds some characters, or with no query, every session.
 
 use super::archive::{self, ROOT};
-use super::dates::{self, Clock, FROM, TO};
 use super::index::fold::Needle;
 use super::index::scan::{Filter, Match, Query, Tally};
 use super::index::shelf::Shelf;
 use super::rows::unless_fatal;
 use super::{HOST, OFFSET, go_aside, host_of, is_slice_over, refresh, resumed, view, warnings};
+use crate::api::dates::{self, Clock, FROM, TO};
 use crate::api::error::{ErrorCode, Result};
 use crate::api::field::{Field, Kind};
 use crate::api::paging::{head, preview, utf16_len};
 use crate::api::view::{View, to_json};
-use crate::features::action::{Access, Action, Call, Outcome, done};
+use crate::features::action::{Access, Action, Call, Callers, Outcome, done};
 use crate::kernel::Kernel;
 use crate::kernel::store::Store;
 use crate::wit::command::Span;
@@ -42,7 +42,8 @@ pub const SEARCH: Action = Action::new(
     search,
 )
 .words(1)
-.access(Access::Query);
+.access(Access::Query)
+.callers(Callers::Bots);
 
 #[derive(Serialize, Deserialize)]
 struct Search {

@@ -1,7 +1,7 @@
 //! What search and read both show of a node.
 
 use super::archive::{Node, Session};
-use super::dates::{Clock, iso};
+use crate::api::dates::{Clock, iso};
 use crate::api::paging::{head, preview};
 use crate::api::view::word;
 use crate::wit::history::Brief;

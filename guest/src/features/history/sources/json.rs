@@ -67,7 +67,7 @@ pub struct Time(pub i64);
 impl<'de> Deserialize<'de> for Time {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let text = String::deserialize(deserializer)?;
-        let time = crate::features::history::dates::exact(&text);
+        let time = crate::api::dates::exact(&text);
         time.map(Self).ok_or_else(|| D::Error::custom("a time is not in ISO 8601 with a zone"))
     }
 }

@@ -1,9 +1,9 @@
 //! Writing the pending summaries of some sessions, lowest level first.
 
+use crate::api::dates::iso;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::{head, utf16_len};
 use crate::features::history::archive::{self, Editor, Node, Session};
-use crate::features::history::dates::iso;
 use crate::features::history::rows::unless_fatal;
 use crate::features::history::{HISTORY, warnings};
 use crate::kernel::Kernel;

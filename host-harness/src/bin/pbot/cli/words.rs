@@ -18,16 +18,19 @@ pub enum Input {
 }
 
 pub fn parser(command: &Command) -> clap::Command {
-    let parser = clap::Command::new(command.name.clone()).about(command.summary.clone());
+    let is_for_models = command.tool.as_ref().is_some_and(|tool| tool.name == command.name);
+    let parser = clap::Command::new(command.name.clone()).about(command.summary.clone()).hide(is_for_models);
     let json = Arg::new(JSON_WORD).value_name("JSON").help("The whole input as one JSON object, or - to read it");
     match &command.actions[..] {
         [only] if only.name.is_empty() && only.fields.iter().any(|field| field.positional) => with_fields(parser, only),
         [only] if only.name.is_empty() => with_fields(parser.arg(json), only),
-        actions => parser.arg(json).subcommand_value_name("ACTION").subcommand_help_heading("Actions").subcommands(
-            actions.iter().map(|action| {
-                with_fields(clap::Command::new(action.name.clone()).about(action.summary.clone()), action)
-            }),
-        ),
+        actions => {
+            let default = actions.iter().filter(|action| Some(&action.name) == command.default_action.as_ref());
+            let parser = default.fold(parser.arg(json), with_fields);
+            parser.subcommand_value_name("ACTION").subcommand_help_heading("Actions").subcommands(actions.iter().map(
+                |action| with_fields(clap::Command::new(action.name.clone()).about(action.summary.clone()), action),
+            ))
+        }
     }
 }
 
@@ -99,7 +102,8 @@ pub fn is_json(word: &str) -> bool {
 
 /// `model` is the global `--model`. It is taken for the field of that name when it is a bare model id.
 pub fn input(command: &Command, matches: &ArgMatches, model: &mut Option<String>) -> Result<Input> {
-    let (name, action_matches) = matches.subcommand().unwrap_or(("", matches));
+    let (name, action_matches) =
+        matches.subcommand().unwrap_or((command.default_action.as_deref().unwrap_or(""), matches));
     let stray = matches.try_get_one::<String>(JSON_WORD).ok().flatten();
     if let Some(json) = stray.filter(|word| is_json(word)) {
         return Ok(Input::Json(json.clone()));
