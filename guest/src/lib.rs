@@ -9,6 +9,8 @@ mod engine;
 mod features;
 mod host;
 mod kernel;
+#[cfg(test)]
+mod sim;
 mod turn;
 pub mod wit;
 

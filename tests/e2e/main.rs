@@ -25,6 +25,7 @@ mod store;
 mod support;
 mod teams;
 mod terminal;
+mod tree;
 mod web;
 mod workflow_library;
 mod workflow_modes;

@@ -89,8 +89,9 @@ fn merge_duplicates(kernel: &mut Kernel, journal: &mut Journal, session: &str) -
     for (index, (profile, id)) in bots.iter().enumerate() {
         for (_, older) in bots[..index].iter().filter(|(older, _)| older.duplicates(profile)) {
             let (older, newer) = (bot::get(kernel, older)?, bot::get(kernel, id)?);
-            let rank = |bot: &Bot| (bot.is_in_tree(), bot.children.len());
-            let (survivor, other) = if rank(&newer) > rank(&older) { (newer, older) } else { (older, newer) };
+            let rank = |bot: &Bot, other: &Bot| (other.parent() == Some(&bot.id), bot.is_in_tree(), bot.children.len());
+            let (survivor, other) =
+                if rank(&newer, &older) > rank(&older, &newer) { (newer, older) } else { (older, newer) };
             if survivor.is_active() && other.is_active() {
                 merge(kernel, journal, &survivor, &other)?;
             }

@@ -16,6 +16,8 @@ fn main() -> ExitCode {
         .with_writer(std::io::stderr)
         .with_max_level(tracing::Level::WARN)
         .with_target(false)
+        // Its complaint that the log cannot be written would panic, as on a full disk.
+        .log_internal_errors(false)
         .init();
     match tokio::runtime::Builder::new_current_thread().enable_all().build() {
         Ok(runtime) => {
