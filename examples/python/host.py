@@ -90,6 +90,7 @@ imports: dict[str, dict[str, Callable[..., object]]] = {
     },
     "filesystem": {"resolve": no_file, "stat": lambda _: None, "read": no_file, "list": no_file},
     "tools": {"list": list, "poll": list, "python": lambda: None},
+    "process": {"poll": list},
     "http": {"describe": lambda _: None, "poll": list},
 }
 

@@ -14,6 +14,7 @@ mod history_search;
 mod history_summaries;
 mod long_lives;
 mod owner;
+mod providers;
 mod records;
 mod recovery;
 #[cfg(feature = "registry-tests")]

@@ -27,7 +27,7 @@ fn bad_input_gets_a_coded_error_that_names_the_field_and_stores_nothing() {
         (r#"{"action": "list""#, "not valid JSON"),
         ("[]", "one JSON object"),
         ("{}", "action must be one of start, list"),
-        (r#"{"action":"start","noExtensions":true}"#, "unknown field \"noExtensions\""),
+        (r#"{"action":"start","noExtensions":true}"#, "noExtensions is an option of the pi runner"),
         (r#"{"action":"start","agentId":"A"}"#, "agentId belongs to another action"),
         (r#"{"action":"start","name":"a\nb"}"#, "name must be one line of 1-64"),
         (r#"{"action":"start","tools":[]}"#, "tools must be a list of 1-"),

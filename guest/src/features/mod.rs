@@ -38,6 +38,7 @@ const COMMANDS: &[&Command] = &[
     &status::STATUS,
     &specialists::AGENT,
     &specialists::CHAT,
+    &specialists::relay::RELAY,
     &records::RECORDS,
     &team::TEAM,
     &team::POST,

@@ -71,6 +71,10 @@ fn begin(caller: &Caller, input: &str) -> Result<String, Error> {
             cwd: None,
             tools: Some(vec!["pbot_team_message".into()]),
             no_skills: Some(true),
+            runner: None,
+            no_extensions: None,
+            no_prompt_templates: None,
+            no_context_files: None,
         };
         seats.push(Seat { agent_id: agent::start(caller, &options)?.agent.agent_id, role: role.into() });
     }

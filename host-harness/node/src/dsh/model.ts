@@ -37,13 +37,15 @@ function toParts(block: Block): model.Part[] {
   return [{ tag: "tool-call", val: { id: block.id, name: block.name, arguments: block.arguments } }];
 }
 
-async function collect(chunks: AsyncIterable<Chunk>): Promise<model.Reply> {
+async function collect(chunks: AsyncIterable<Chunk>, onText: (text: string) => void): Promise<model.Reply> {
   const blocks: Block[] = [];
   let partialText = "";
   let used: model.Tokens | undefined;
   for await (const chunk of chunks) {
-    if (chunk.type === "text-delta") partialText += chunk.text;
-    else if (chunk.type === "block-end") blocks[chunk.index] = chunk.block;
+    if (chunk.type === "text-delta") {
+      partialText += chunk.text;
+      onText(chunk.text);
+    } else if (chunk.type === "block-end") blocks[chunk.index] = chunk.block;
     else if (chunk.type === "usage") {
       const { inputTokens, cacheReadTokens = 0, cacheWriteTokens = 0, outputTokens } = chunk.usage;
       // An adapter may give zeros where the provider reported nothing.
@@ -68,11 +70,14 @@ export class DshModels implements Model {
   /** dsh 0.2 gives a tool's result a role of its own. */
   hasToolRole = false;
   readonly #ctx: Context;
+  readonly #onText: (agentId: string, text: string) => void;
   readonly #known = new Map<string, ModelInfo & { listed: boolean }>();
   #surveyed: Promise<unknown> | undefined;
 
-  constructor(ctx: Context) {
+  /** `onText` is given each agent's answer as it streams. */
+  constructor(ctx: Context, onText: (agentId: string, text: string) => void = () => {}) {
     this.#ctx = ctx;
+    this.#onText = onText;
     ctx.on("llm/adapters-updated", () => {
       this.#surveyed = undefined;
     });
@@ -115,6 +120,7 @@ export class DshModels implements Model {
     try {
       return await collect(
         this.#ctx.llm.stream({ ...route, system, messages, tools, reasoningEffort, maxTokens, signal }),
+        (text) => request.agentId && this.#onText(request.agentId, text),
       );
     } catch (cause) {
       throw cause instanceof ModelError ? cause : toError({ code: codeOf(cause) ?? "", message: messageOf(cause) }, {});

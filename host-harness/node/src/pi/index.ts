@@ -24,6 +24,8 @@ async function guardWrite({ workspace }: Coordinator, event: ToolCallEvent, ctx:
 }
 
 export default function pbot(pi: ExtensionAPI): void {
+  // This pi is one of pbot's own specialists, which neither coordinate nor own the workspace.
+  if (process.env.PBOT_CHILD) return;
   const python = new SharedPython();
   let current: Coordinator | undefined;
   const coordinator = (ctx: ExtensionContext) => {

@@ -108,6 +108,9 @@ pub struct Ask {
 
 #[derive(Args)]
 pub struct Discuss {
+    /// The members' agent loop: builtin or pi
+    #[arg(long, value_name = "LOOP")]
+    pub runner: Option<String>,
     /// What each member is asked in every round
     pub instruction: String,
     /// A member and what it is responsible for; repeat for each, in speaking order

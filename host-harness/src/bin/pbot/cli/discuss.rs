@@ -17,13 +17,17 @@ const COLORS: [Color; 4] = [Color::Green, Color::Magenta, Color::Blue, Color::Cy
 
 pub async fn run(context: &Context, options: &Options, discuss: Discuss) -> Result<bool> {
     let members: Vec<_> = discuss.members.iter().map(|(name, role)| json!({"name": name, "role": role})).collect();
+    // pi has models of its own, which the settings need not know.
+    let (mut options, is_pi) = (options.clone(), discuss.runner.as_deref() == Some("pi"));
+    let (pi_model, options) = (options.model.take_if(|_| is_pi), &options);
     let start = json!({
         "action": "start", "instruction": discuss.instruction, "members": members, "mode": discuss.mode,
         "rounds": discuss.rounds, "maxConcurrent": discuss.max_concurrent, "timeoutSeconds": discuss.timeout_seconds,
-        "thinking": discuss.equipment.thinking, "tools": discuss.equipment.tools,
+        "thinking": discuss.equipment.thinking, "tools": discuss.equipment.tools, "runner": discuss.runner,
+        "model": pi_model,
     });
     let (mut signals, mut screen) = (Signals::install()?, Screen::new());
-    with_owner(context, options, true, async |client, mut caller| {
+    with_owner(context, options, !is_pi, async |client, mut caller| {
         caller.unattended = !is_attended(&screen);
         let events = (!options.json).then(|| client.watch());
         let mut discussion = Discussion::of(&client.call(&caller, "discuss", start).await?.0);

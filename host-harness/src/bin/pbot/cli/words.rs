@@ -125,8 +125,11 @@ pub fn input(command: &Command, matches: &ArgMatches, model: &mut Option<String>
         return Ok(Input::Json(word.clone()));
     }
     if action.fields.iter().any(|field| field.name == MODEL) {
-        let names_no_provider = |model: &mut String| input.contains_key("provider") || !model.contains('/');
-        let own_model = model.take_if(names_no_provider);
+        // pi has providers of its own, and `switch` must tell a chosen model from the session's.
+        let is_own = input.contains_key("provider")
+            || input.get("runner").is_some_and(|runner| runner == "pi")
+            || name == "switch";
+        let own_model = model.take_if(|model| is_own || !model.contains('/'));
         input.extend(own_model.map(|model| (MODEL.into(), model.into())));
     }
     input.extend((!name.is_empty()).then(|| ("action".into(), name.into())));
