@@ -94,7 +94,7 @@ lint-scripts:
 # Building the package type-checks its source.
 lint-node: node-package
 	$(WITH_NODE) $(BIOME) check --error-on-warnings --indent-style=space --line-width=120 \
-	  $$(git ls-files '$(NODE_HOST)/*.ts' 'tests/hosts/*.ts' 'tests/conformance/*.json')
+	  $$(git ls-files '$(NODE_HOST)/*.ts' '$(NODE_HOST)/panel/*.js' 'tests/hosts/*.ts' 'tests/conformance/*.json')
 
 lint-web: $(WEB)/node_modules/.package-lock.json
 	cd $(WEB) && npx tsc

@@ -1,5 +1,5 @@
-// Transpiles a component into `component/`. Usage: node build.ts COMPONENT.wasm
-import { copyFileSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+// Transpiles a component into `component/`, and adds the built page. Usage: node build.ts COMPONENT.wasm
+import { copyFileSync, cpSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { transpile } from "@bytecodealliance/jco-transpile";
 
@@ -30,6 +30,10 @@ for (const [path, bytes] of Object.entries(files)) {
 for (const shared of SHARED_FILES) {
   copyFileSync(join(import.meta.dirname, shared), join(outDir, basename(shared)));
 }
+cpSync(join(import.meta.dirname, "../web/dist"), join(outDir, "page"), {
+  recursive: true,
+  filter: (path) => basename(path) !== ".gitignore",
+});
 
 // Saved, so that a plugin can declare its tools without loading the component.
 const { Instance } = await import("./src/instance.ts");

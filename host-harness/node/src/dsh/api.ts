@@ -1,6 +1,8 @@
 // The parts of dsh that the plugin uses. dsh passes plain objects, so it imports none of dsh's packages.
 // Members marked 0.2 are looked for, and used where they exist.
 
+import type { IncomingMessage, ServerResponse } from "node:http";
+
 export type Block =
   | { type: "text" | "reasoning"; text: string }
   | { type: "image"; attachment: unknown }
@@ -128,7 +130,21 @@ interface Optional {
   webServer: object;
 }
 
+/** What the web profile adds. */
+interface WebContext {
+  effect(start: () => () => void): void;
+  connection: { trustedHosts?: readonly string[] };
+  webServer: {
+    register(route: {
+      kind: "prefix";
+      path: string;
+      handler(request: IncomingMessage, response: ServerResponse): Promise<void>;
+    }): () => void;
+  };
+}
+
 export interface Context {
+  inject(services: ["webServer", "connection"], start: (context: WebContext) => void): void;
   on<Name extends keyof Events>(name: Name, listener: Events[Name]): void;
   get<Name extends keyof Optional>(name: Name): Optional[Name] | undefined;
   effect(start: () => () => Promise<void>): void;

@@ -7,6 +7,7 @@ import { absolute, judgeWrite } from "../embedded/write-guard.ts";
 import type { Setup } from "../engine.ts";
 import { messageOf } from "../errors.ts";
 import type { Agent, Block, Context, Execution, Permission } from "./api.ts";
+import { PANEL_PATH } from "./panel.ts";
 import { isMain, isNotice, noticeMessage } from "./session.ts";
 import { Sessions } from "./sessions.ts";
 
@@ -65,13 +66,26 @@ export function apply(ctx: Context, config?: Record<string, unknown> | null): vo
 
   ctx.commands.register({
     name,
-    description: "Manage specialists, teams and history; /pbot help lists the commands",
-    input: { hint: "COMMAND, then words or one JSON object", images: true },
+    description: "Open the panel for specialists, teams and history; /pbot help lists the commands",
+    input: { hint: "Enter for the panel, or COMMAND, then words or one JSON object", images: true },
     async handler({ agent, rawInput, attachments = [], signal }) {
       const files = await Promise.all(attachments.map((block) => readAttachment(ctx, block)));
-      const { text, succeeded } = await sessions.attach(agent).command(rawInput, signal, files);
-      return { kind: succeeded ? "success" : "error", text };
+      const coordinator = sessions.attach(agent);
+      const { text, succeeded } = await coordinator.command(rawInput, signal, files);
+      // The browser half looks for this line.
+      const panel = !rawInput.trim() && ctx.get("webServer") ? `\n\nPanel: ${sessions.panel.address(coordinator)}` : "";
+      return { kind: succeeded ? "success" : "error", text: text + panel };
     },
+  });
+
+  ctx.inject(["webServer", "connection"], (web) => {
+    web.effect(() =>
+      web.webServer.register({
+        kind: "prefix",
+        path: PANEL_PATH,
+        handler: (request, response) => sessions.panel.handle(request, response, web.connection.trustedHosts ?? []),
+      }),
+    );
   });
 
   for (const { name: command, tool } of catalog.commands) {

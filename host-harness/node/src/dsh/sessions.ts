@@ -9,11 +9,13 @@ import type { Setup } from "../engine.ts";
 import { SharedPython } from "../python/shared.ts";
 import type { Agent, Context } from "./api.ts";
 import { DshModels } from "./model.ts";
+import { Panel } from "./panel.ts";
 import { dshSession, isMain } from "./session.ts";
 import { DshTools } from "./tools.ts";
 
 export class Sessions {
   readonly python = new SharedPython();
+  readonly panel = new Panel();
   readonly #ctx: Context;
   readonly #runners: Setup["runners"];
   readonly #models: DshModels;
@@ -24,7 +26,9 @@ export class Sessions {
   constructor(ctx: Context, runners: Setup["runners"]) {
     this.#ctx = ctx;
     this.#runners = runners;
-    this.#models = new DshModels(ctx);
+    this.#models = new DshModels(ctx, (agentId, text) => {
+      for (const listener of this.panel.deltas) listener({ type: "delta", agentId, text });
+    });
     this.#tools = new DshTools(ctx);
   }
 
@@ -47,13 +51,16 @@ export class Sessions {
   }
 
   detach(agent: Agent): void {
-    this.get(agent.id)?.close();
+    const coordinator = this.get(agent.id);
+    if (coordinator) this.panel.close(coordinator);
+    coordinator?.close();
     this.#coordinators.delete(agent.id);
     this.#tools.remove(agent);
   }
 
   async close(): Promise<void> {
     this.python.close();
+    this.panel.close();
     await Promise.allSettled([...this.#coordinators.values()].map((coordinator) => coordinator.close()));
     await Promise.allSettled([...this.#workspaces.values()].map((workspace) => workspace.close()));
   }

@@ -8,7 +8,7 @@ import { messageOf, PbotError } from "../errors.ts";
 import type { Caller } from "../validate.ts";
 import type { types } from "../wit.ts";
 import { type Attachment, withAttachments } from "./attachments.ts";
-import { help, parse } from "./words.ts";
+import { commands, help, parse } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** A message for the main model. The host saves the receipts with it. */
@@ -63,7 +63,7 @@ export interface Answer {
 
 const explain = (cause: unknown): string => (cause instanceof PbotError ? `${cause.code}: ` : "") + messageOf(cause);
 
-/** Only `tool` ever rejects: a fault in pbot must not reach the host. */
+/** Only `call` and `tool` ever reject: a fault in pbot must not reach the host. */
 export class Coordinator {
   readonly workspace: Workspace;
   readonly #session: Session;
@@ -93,18 +93,24 @@ export class Coordinator {
       if (guide) return { text: guide, succeeded: true };
       const parsed = parse(line);
       const options = { signal, wantText: !parsed.asJson, typed: typeof parsed.input !== "string" };
-      const { json, text, succeeded } = await withAttachments(parsed, attachments, async (input) => {
-        if (this.#prompt && (this.#prompt.toldTo?.hasYielded ?? true)) {
-          // Without its text: the main model has had that message, so no workflow may take it now.
-          this.#prompt = {};
-          await this.#tellPrompt(await this.#open());
-        }
-        return this.#call("human", parsed.name, input, options);
-      });
+      const { json, text, succeeded } = await withAttachments(parsed, attachments, (input) =>
+        this.call(parsed.name, input, options),
+      );
       return { text: text ?? JSON.stringify(JSON.parse(json), undefined, 2), succeeded };
     } catch (cause) {
       return { text: explain(cause), succeeded: false };
     }
+  }
+
+  /** Runs a person's command. */
+  async call(name: string, input: object | string, options?: CallOptions) {
+    if (!commands.some((command) => command.name === name)) throw new PbotError("USAGE", `unknown command ${name}`);
+    if (this.#prompt && (this.#prompt.toldTo?.hasYielded ?? true)) {
+      // Without its text: the main model has had that message, so no workflow may take it now.
+      this.#prompt = {};
+      await this.#tellPrompt(await this.#open());
+    }
+    return this.#call("human", name, input, options);
   }
 
   /** Runs the main model's call of a command's tool. */
