@@ -1,0 +1,77 @@
+// Every view with realistic content. SCREENSHOTS=FOLDER also saves a picture of each.
+
+import assert from "node:assert/strict";
+import { join } from "node:path";
+import { test } from "node:test";
+import axe from "axe-core";
+import type { Page } from "playwright-core";
+import { counts, follow, press, sees, visit } from "./support/browser.ts";
+import { fill } from "./support/sample.ts";
+
+const LOOKS = [
+  { name: "wide", size: { width: 1280, height: 800 }, colorScheme: "light" },
+  { name: "narrow", size: { width: 390, height: 780 }, colorScheme: "dark" },
+] as const;
+
+async function check(page: Page, name: string): Promise<void> {
+  await counts(page.locator(".skeleton"), 0);
+  for (const { name: look, size, colorScheme } of LOOKS) {
+    await page.setViewportSize(size);
+    await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
+    await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn, 20))));
+    if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`) });
+    const { violations } = await page.evaluate<axe.AxeResults>("axe.run({ resultTypes: ['violations'] })");
+    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+    assert.deepEqual(
+      serious.map(({ id, nodes }) => `${name}, ${look}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
+      [],
+    );
+    const isTooWide = () =>
+      [...document.querySelectorAll("html, .scroll")].some((box) => box.scrollWidth > box.clientWidth);
+    assert(!(await page.evaluate(isTooWide)), `${name}, ${look}: it scrolls sideways`);
+  }
+  await page.setViewportSize(LOOKS[0].size);
+}
+
+test("every view fits wide and narrow windows, light and dark, with no serious fault of accessibility", async (t) => {
+  const { site, page } = await visit(t, "specialists");
+  await page.evaluate(axe.source);
+  await sees(page, "No specialists yet");
+  await check(page, "empty");
+  const { agentId, teamId, endedRun, liveRun } = await fill(site);
+  const views = [
+    ["chat", "chat", "finished later by phone"],
+    ["specialists", "specialists", "Archivist"],
+    ["specialist", `specialists/${agentId}`, "abandoned at checkout"],
+    ["records", `specialists/${agentId}/records`, "tool/result"],
+    ["team", `teams/${teamId}`, "31% of morning"],
+    ["members", `teams/${teamId}/members`, "weakest assumption"],
+    ["workflow", "workflows/saved/delivery", "Version 1"],
+    ["member", "workflows/members/Backend", "Used by"],
+    ["live-run", `runs/${liveRun}`, "Add the refunds endpoint"],
+    ["ended-run", `runs/${endedRun}`, "Each claim now has a test"],
+    ["workspace", "workspace", "local/m"],
+  ];
+  const open = (path: string) => page.evaluate((path) => location.assign(`#/${path}`), path);
+  for (const [name, path, words] of views) {
+    await open(path);
+    await sees(page, words);
+    await check(page, name);
+  }
+  await open("history");
+  await page.getByLabel("Search exact words").fill("checkout");
+  await page.getByText("Filters").click();
+  await page.locator("mark").first().click();
+  await sees(page, "Part of");
+  await check(page, "history");
+
+  await open("workflows/saved/delivery");
+  await press(page, "Edit");
+  await check(page, "editor");
+  await page.keyboard.press("Escape");
+  await press(page, "切换到中文");
+  await follow(page, "团队");
+  await follow(page, "Pricing review");
+  await sees(page, "第 2/3 轮");
+  await check(page, "chinese");
+});
