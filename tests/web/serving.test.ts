@@ -41,6 +41,26 @@ test("without its token the page says how to get in, and the token becomes a coo
   );
 });
 
+test("the browser that pbot opens gets a token that serves once, and changed settings apply at once", async (t) => {
+  const [site, page] = await Promise.all([Site.start(), newPage(t)]);
+  t.after(() => site.close());
+  await site.stopServing();
+  site.opensBrowser = true;
+  await site.serve();
+  const opened = await site.opened();
+  assert(!opened.includes(site.token));
+  await page.goto(opened);
+  await sees(page, "local/m");
+  assert.equal((await fetch(opened)).status, 401);
+
+  const settings = site.scratch.env.PBOT_CONFIG;
+  const good = readFileSync(settings, "utf8");
+  site.scratch.write(settings, "model = ");
+  await sees(page, "settings.toml");
+  site.scratch.write(settings, good.replace("local/m", "local/other"));
+  await sees(page, "local/other");
+});
+
 test("another site, a foreign Origin or Host and an oversized call are refused, and change nothing", async (t) => {
   const { site, page } = await visit(t, "chat");
   const other = createSite(({ headers }, response) => response.end(`Cookies: ${headers.cookie ?? "none"}`)).listen(

@@ -53,6 +53,9 @@ test("a team's messages are paged backwards, a long one is read to its end, and 
   await sees(page, "finis");
   await press(page, "Show earlier");
   await counts(page.locator(".message"), 60);
+  const isInView = (text: string) =>
+    page.getByText(text).evaluate((post) => Math.abs(post.getBoundingClientRect().top - 400) < 400);
+  assert(await isInView("Post 31."), "the reader keeps their place");
   const seqs = Array.from({ length: 60 }, (_, index) => `#${index + 1}`);
   assert.deepEqual(await page.locator(".message .figure").allInnerTexts(), seqs);
   await follow(page, "Short");
@@ -137,5 +140,6 @@ test("a message goes to the chosen workflow, whose run is drawn live, stopped an
   await finishRun(site, 1);
   await sees(page, "Nothing tests a refund larger");
   await page.locator(".round", { hasText: "Review 2 by Reviewer" }).getByText("Approved", { exact: true }).waitFor();
+
   await page.getByRole("row", { name: /Repair by Backend.*110/ }).waitFor();
 });

@@ -2,7 +2,8 @@
 
 import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
-import { join } from "node:path";
+import { chmodSync, existsSync, readFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import { ModelServer, type Request } from "../../hosts/support/model.ts";
 import { end, PBOT, Scratch, until } from "../../hosts/support/scratch.ts";
 
@@ -13,6 +14,7 @@ export class Site {
   url = "";
   address = "";
   token = "";
+  opensBrowser = false;
   #child: ChildProcess | undefined;
 
   private constructor(model: ModelServer) {
@@ -20,9 +22,19 @@ export class Site {
     const settings = join(this.scratch.home, "settings.toml");
     const provider = `api = "openai-chat"\nbase_url = "${model.baseUrl}"\ncontext_window = 1000000`;
     this.scratch.write(settings, `model = "local/m"\n[providers.local]\n${provider}\n`);
+    const opener = join(this.scratch.home, "bin/xdg-open");
+    this.scratch.write(opener, '#!/bin/sh\nprintf %s "$1" > "$HOME/opened"\n');
+    chmodSync(opener, 0o755);
+    this.scratch.env.PATH = join(this.scratch.home, "bin") + delimiter + this.scratch.env.PATH;
     this.scratch.env.PBOT_CONFIG = settings;
     this.scratch.env.TMPDIR = join(this.scratch.base, "temporary");
     this.scratch.write(join(this.scratch.env.TMPDIR, "kept"), "");
+  }
+
+  /** The address that pbot gave the stand-in for the user's browser. */
+  async opened(): Promise<string> {
+    const file = join(this.scratch.home, "opened");
+    return (await until("a browser is opened", () => existsSync(file) && readFileSync(file, "utf8"))) as string;
   }
 
   static async start(...flags: string[]): Promise<Site> {
@@ -33,7 +45,7 @@ export class Site {
 
   async serve(...flags: string[]): Promise<void> {
     const { root: cwd, env } = this.scratch;
-    const words = ["--json", "web", "--port", "0", "--no-open", ...flags];
+    const words = ["--json", "web", "--port", "0", ...(this.opensBrowser ? [] : ["--no-open"]), ...flags];
     const child = spawn(PBOT, words, { cwd, env, stdio: ["ignore", "pipe", "inherit"] });
     this.#child = child;
     let output = "";

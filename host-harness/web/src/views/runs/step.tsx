@@ -90,13 +90,13 @@ export function Review({ rounds }: { rounds: Round[] }) {
           <Markdown text={round.feedback} />
           <StepResult step={round.reviewer} />
           {round.repair && (
-            <>
+            <div class="round repair">
               <div class="row">
                 <h4 class="grow">{t.repairBy(round.repair.agentName)}</h4>
                 <Badge state={round.repair.status} />
               </div>
               <StepResult step={round.repair} />
-            </>
+            </div>
           )}
         </div>
       ))}

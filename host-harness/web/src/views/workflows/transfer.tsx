@@ -78,7 +78,7 @@ function Routes({ preview: { missingRoutes, incoming } }: { preview: Preview }) 
             label={t.mapTo(kind === "primary" ? name : `${name} (${t.fallback})`)}
             name={`route${index}`}
             value={`${SESSION_MODEL}/${SESSION_MODEL}`}
-            hint={`${provider}/${model}`}
+            hint={t.inPlaceOf(`${provider}/${model}`)}
             required
           />
         ))}

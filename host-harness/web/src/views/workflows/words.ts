@@ -72,6 +72,7 @@ export const t = words({
   ],
   routes: ["Models that are not configured here", "此处未配置的模型"],
   mapTo: [(name: string) => `Model for ${name}`, (name: string) => `${name} 的模型`],
+  inPlaceOf: [(route: string) => `In place of ${route}`, (route: string) => `用于替换 ${route}`],
   mapHint: ["Give each as provider/model.", "请按“提供方/模型”填写。"],
   cannotMap: [
     "A backup's models cannot be mapped. Configure these providers first.",
