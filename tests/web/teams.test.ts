@@ -97,6 +97,13 @@ test("a recipe is previewed, mapped and imported, and then edited, restored and 
   await press(page, "New member");
   await submit(page, "Save", { Name: "Critic", Role: "Find faults." });
   await page.getByRole("heading", { name: "Critic" }).waitFor();
+  const critic = async () => (await site.call("workflow", { action: "members" })).members.at(-1);
+  const definition = { ...(await critic()), runner: "pi", maxTokens: 500, toolScope: { allow: ["read", "grep"] } };
+  await site.call("workflow", { action: "save-member", definition });
+  await sees(page, "read, grep");
+  await press(page, "Edit");
+  await submit(page, "Save", { Role: "Find more faults." });
+  assert.deepEqual(await critic(), { ...definition, systemPrompt: "Find more faults." });
   await follow(page, "Workflows");
   await press(page, "New workflow");
   await page.getByRole("checkbox", { name: "Critic" }).check();

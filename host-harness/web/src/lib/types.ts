@@ -21,6 +21,7 @@ export interface Specialist extends Route {
   state: "starting" | "busy" | "idle" | "stopped" | "error";
   activity: string;
   since: number;
+  runner: string;
   scripted: boolean;
   usage: Usage;
   error?: string;

@@ -32,6 +32,7 @@ export const common = words({
   back: ["Back", "返回"],
   name: ["Name", "名称"],
   model: ["Model", "模型"],
+  runner: ["Agent loop", "运行器"],
   provider: ["Provider", "提供方"],
   members: ["Members", "成员"],
   tokens: ["Tokens", "Token"],

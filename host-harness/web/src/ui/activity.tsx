@@ -17,6 +17,7 @@ const CHINESE: [RegExp, string][] = [
   [/^retrying after: /, "即将重试："],
   [/^waiting for its turn to call the model/, "正在排队调用模型"],
   [/^compacting its conversation/, "正在压缩对话"],
+  [/^running tools in pi/, "正在 pi 中运行工具"],
   [/^running tools/, "正在运行工具"],
   [/^running /, "正在运行 "],
   [/^waiting for you/, "等你处理"],
@@ -41,9 +42,11 @@ export function Activity({ agent }: { agent: Specialist }) {
   );
 }
 
-export function spending({ provider, model, scripted, usage }: Specialist): string {
+export function spending({ provider, model, scripted, usage, runner }: Specialist): string {
   const tokens = usage.modelCalls > 0 && `${number(usage.totalTokens)} ${common.tokens.toLowerCase()}`;
-  return [`${provider}/${model}`, tokens, scripted && common.scripted].filter(Boolean).join(" · ");
+  return [`${provider}/${model}`, runner === "pi" && runner, tokens, scripted && common.scripted]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 /** An agent at work, with only the end of its answer, as plain text, since fifty may be streaming. */

@@ -194,3 +194,16 @@ export const Advanced = ({ children }: Parent) => (
     <div class="columns">{children}</div>
   </details>
 );
+
+/** Whose loop an agent runs in. */
+export const RunnerField = ({ value }: { value?: string }) => (
+  <Field
+    label={common.runner}
+    name="runner"
+    value={value === "pi" ? value : ""}
+    options={[
+      ["", "pbot"],
+      ["pi", "pi"],
+    ]}
+  />
+);

@@ -9,7 +9,7 @@ import type { View, ViewProps } from "../../lib/view.ts";
 import { common } from "../../lib/words.ts";
 import { Activity } from "../../ui/activity.tsx";
 import { Avatar, Badge, Button, Empty, stateName } from "../../ui/basics.tsx";
-import { Advanced, Field, FormDialog, Options, openDialog, type Values } from "../../ui/dialog.tsx";
+import { Advanced, Field, FormDialog, Options, openDialog, RunnerField, type Values } from "../../ui/dialog.tsx";
 import { Heading, Item, List, Split } from "../../ui/layout.tsx";
 import { Detail, shownState } from "./detail.tsx";
 import { t } from "./words.ts";
@@ -18,7 +18,10 @@ const STATES = ["busy", "waiting", "idle", "stopped", "error"];
 
 function add(): void {
   const start = async (values: Values) => {
-    const fields = ["name", "message", "provider", "model", "thinking", "cwd"].map((name) => [name, values.text(name)]);
+    const fields = ["name", "message", "provider", "model", "thinking", "cwd", "runner"].map((name) => [
+      name,
+      values.text(name),
+    ]);
     const input = { action: "start", ...Object.fromEntries(fields), tools: values.names("tools") };
     go("specialists", (await write<Specialist>("agent", input)).agentId);
   };
@@ -32,6 +35,7 @@ function add(): void {
         <Field label={t.thinking} name="thinking" placeholder="none, low, high" />
         <Field label={t.cwd} name="cwd" placeholder="." />
         <Field label={t.tools} name="tools" placeholder="read, find, grep" />
+        <RunnerField />
       </Advanced>
     </FormDialog>,
   );

@@ -165,6 +165,7 @@ export function MemberDetail({ member, library }: { member: Member; library: Lib
           <Facts
             items={[
               [common.model, routeOf(member)],
+              [common.runner, member.runner],
               [t.fallback, member.fallbackModel && `${member.fallbackProvider}/${member.fallbackModel}`],
               [t.maxTokens, member.maxTokens && number(member.maxTokens)],
               [t.allow, toolScope?.allow && (toolScope.allow.join(", ") || common.none)],

@@ -1,11 +1,11 @@
-// The forms for a member and for a workflow. What is left blank stays omitted, as in a recipe.
+// The forms for a member and for a workflow. What is left blank is omitted, and what they do not show is kept.
 
 import { useState } from "preact/hooks";
 import { go } from "../../lib/route.ts";
 import { write } from "../../lib/transport.ts";
 import { common } from "../../lib/words.ts";
 import { Notice } from "../../ui/basics.tsx";
-import { Advanced, Check, Field, FormDialog, type Values } from "../../ui/dialog.tsx";
+import { Advanced, Check, Field, FormDialog, RunnerField, type Values } from "../../ui/dialog.tsx";
 import { type Member, SESSION_MODEL, type Workflow } from "./types.ts";
 import { setting, t } from "./words.ts";
 
@@ -35,7 +35,7 @@ const POSITIVE: [number, number] = [1, Number.MAX_SAFE_INTEGER];
 
 export function MemberEditor({ member }: { member?: Member }) {
   const save = async (values: Values) => {
-    const texts = ["name", "provider", "model", "fallbackProvider", "fallbackModel"].map((name) => [
+    const texts = ["name", "provider", "model", "fallbackProvider", "fallbackModel", "runner"].map((name) => [
       name,
       values.text(name),
     ]);
@@ -43,7 +43,7 @@ export function MemberEditor({ member }: { member?: Member }) {
     const allow = values.names("allow") ?? (member?.toolScope?.allow?.length === 0 ? [] : undefined);
     const deny = values.names("deny");
     const definition = {
-      id: member?.id,
+      ...member,
       ...Object.fromEntries(texts),
       systemPrompt: values.text("systemPrompt") ?? "",
       maxTokens: values.number("maxTokens"),
@@ -67,6 +67,7 @@ export function MemberEditor({ member }: { member?: Member }) {
         <Field label={t.allow} name="allow" value={member?.toolScope?.allow?.join(", ")} />
         <Field label={t.deny} name="deny" value={member?.toolScope?.deny?.join(", ")} />
         <Field label={t.maxTokens} name="maxTokens" value={member?.maxTokens} range={POSITIVE} />
+        <RunnerField value={member?.runner} />
       </Advanced>
     </FormDialog>
   );
@@ -80,7 +81,7 @@ export function WorkflowEditor({ workflow, library }: { workflow?: Workflow; lib
   const named = chosen.map((id): [string, string] => [id, library.find((member) => member.id === id)?.name ?? id]);
   const save = async (values: Values) => {
     const definition = {
-      id: workflow?.id,
+      ...workflow,
       name: values.text("name"),
       members: chosen,
       collabNote: values.text("collabNote"),

@@ -9,6 +9,7 @@ export interface Member extends Route {
   systemPrompt: string;
   fallbackProvider?: string;
   fallbackModel?: string;
+  runner?: string;
   maxTokens?: number;
   toolScope?: { allow?: string[]; deny?: string[] };
 }
