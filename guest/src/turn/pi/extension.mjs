@@ -93,11 +93,13 @@ export default function pbot(pi) {
     if (message.role === "assistant") resultsDue = message.content.filter(({ type }) => type === "toolCall").length;
     if (message.role !== "toolResult") return undefined;
     // The host masks its keys in all that it reads, so the model gets the result as pbot got it.
-    const { texts } = await ask(ctx, { ask: "mask", texts: message.content.map(({ text }) => text ?? null) });
+    const masked = ask(ctx, { ask: "mask", texts: message.content.map(({ text }) => text ?? null) });
     if (--resultsDue === 0) {
       await ask(ctx, { ask: "step" });
       isAdmitted = true;
     }
+    const { texts } = await masked;
+    if (message.content.every(({ text }, at) => (text ?? null) === texts[at])) return undefined;
     const content = message.content.map((block, at) => (block.type === "text" ? { ...block, text: texts[at] } : block));
     return { message: { ...message, content } };
   });

@@ -20,8 +20,8 @@ pub const IGNORED: &[&str] = &[
     r#"{"type":"queue_update""#,
     r#"{"type":"response","command":"prompt","success":true,"data":{"disposition":"started""#,
 ];
-pub const UNHURRIED: &[&str] =
-    &[UPDATE, r#"{"type":"tool_execution_update""#, r#"{"type":"message_end","message":{"role":"user""#];
+/// pi waits for no answer to these, and a line that it does wait on mostly follows at once. Together they cost one commit.
+pub const UNHURRIED: &[&str] = &[r#"{"type":"message_"#, r#"{"type":"tool_execution_"#];
 
 const UPDATE: &str = r#"{"type":"message_update""#;
 /// The title of the extension's dialogs.

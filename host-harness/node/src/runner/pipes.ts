@@ -16,8 +16,8 @@ const MAX_STDERR_BYTES = 4096;
 const HEAD_BYTES = 256;
 /** After its input has closed, a child has this long to leave by itself. */
 const GRACE_MS = 1000;
-/** Streamed words gather for this long, so that each does not cost the engine a tick. */
-const NAP_MS = 20;
+/** Unhurried lines gather for this long, so that each does not cost the engine a tick. */
+const NAP_MS = 15;
 /** Its input closes when this process ends, however that happens. */
 const WATCHDOG = "read _; kill -KILL -$1";
 
@@ -42,8 +42,14 @@ async function read(
   const begins = (line: string, prefixes: string[]) => prefixes.some((prefix) => line.startsWith(prefix));
   let partial: Buffer[] = [];
   let size = 0;
+  const lines: string[] = [];
+  let nap: NodeJS.Timeout | undefined;
+  const handOver = () => {
+    clearTimeout(nap);
+    nap = undefined;
+    if (lines.length > 0) output(lines.splice(0));
+  };
   for await (let piece of stdout as AsyncIterable<Buffer>) {
-    const lines: string[] = [];
     let mayNap = false;
     for (let end = piece.indexOf("\n"); end >= 0; end = piece.indexOf("\n")) {
       const bytes = Buffer.concat([...partial, piece.subarray(0, end)]);
@@ -57,7 +63,8 @@ async function read(
       note("<", line);
       if (!isIgnored) lines.push(line);
     }
-    if (lines.length > 0) output(lines);
+    if (mayNap) nap ??= setTimeout(handOver, NAP_MS);
+    else handOver();
     partial.push(piece);
     size += piece.length;
     if (size > MAX_LINE_MIB << 20) {
@@ -65,8 +72,8 @@ async function read(
       if (!begins(head.toString(), launch.ignored)) return true;
       [partial, size] = [[head], HEAD_BYTES];
     }
-    if (mayNap && size === 0) await sleep(NAP_MS);
   }
+  handOver();
   return false;
 }
 

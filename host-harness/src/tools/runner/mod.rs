@@ -65,7 +65,7 @@ impl Processes for Runners {
             let secrets = shared.secrets.clone();
             let prepare = move || shared.prepare(&launch).map(|prepared| (prepared, launch));
             let ((prepared, log), launch) = tokio::task::spawn_blocking(prepare).await??;
-            pipes::converse(prepared, &launch, pipes, &secrets, log).await
+            pipes::converse(prepared, launch, pipes, secrets, log).await
         };
         let failed = |error| Exit { cause: format!("did not start: {error:#}"), stderr: String::new() };
         run.map(move |exit| exit.unwrap_or_else(failed)).boxed()

@@ -6,24 +6,29 @@ use crate::tools::sandbox::Launch;
 use crate::wit::process::{self, Exit};
 use crate::{Pipes, Secrets};
 use anyhow::{Context, Result};
+use futures_util::FutureExt;
+use futures_util::future::FusedFuture;
 use std::fs::File;
-use std::io::Write;
+use std::io::{PipeReader, Read, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
 use std::process::{ExitStatus, Stdio};
+use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::process::{ChildStdin, ChildStdout};
-use tokio::sync::mpsc;
+use tokio::io::AsyncWriteExt;
+use tokio::process::ChildStdin;
+use tokio::sync::{mpsc, oneshot};
 
 const MAX_LINE_MIB: usize = 64;
 const MAX_STDERR_BYTES: usize = 4 << 10;
 const READ_BYTES: usize = 64 << 10;
 /// After its input has closed, a child has this long to leave by itself.
 const GRACE: Duration = Duration::from_secs(1);
-/// Streamed words gather for this long, so that each does not cost the engine a tick.
-const NAP: Duration = Duration::from_millis(20);
+/// How long to await the rest of its output, in case something that left its group holds the pipe.
+const LAST_LINES: Duration = Duration::from_secs(5);
+/// Unhurried lines gather for this long, so that each does not cost the engine a tick.
+const NAP: Duration = Duration::from_millis(15);
 
 /// The protocol log, if the user wants one.
 pub struct Log(Option<File>);
@@ -48,44 +53,35 @@ impl Log {
 
 pub async fn converse(
     prepared: Launch,
-    launch: &process::Launch,
+    launch: process::Launch,
     pipes: Pipes,
-    secrets: &Secrets,
+    secrets: Secrets,
     log: Log,
 ) -> Result<Exit> {
-    let Launch { command, pins } = prepared;
+    let (Launch { command, pins }, Pipes { input, output }, log) = (prepared, pipes, Arc::new(log));
+    let (stdout, childs_end) = std::io::pipe()?;
     let mut command = tokio::process::Command::from(command);
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.stdin(Stdio::piped()).stdout(childs_end).stderr(Stdio::piped());
     let mut tree = ProcessTree::spawn(command, Ending::AtOnce)?;
-    let child = &mut tree.child;
-    let ((stdin, stdout), mut stderr) =
-        child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take()).context("it has no pipes")?;
+    let (stdin, mut stderr) = tree.child.stdin.take().zip(tree.child.stderr.take()).context("it has no pipes")?;
     log.note("start", &launch.name);
 
-    let mut complaints = Capture::new(MAX_STDERR_BYTES, secrets);
-    let cause = {
-        let output = async {
-            tokio::select! {
-                overlong = read(stdout, launch, &*pipes.output, secrets, &log) => overlong,
-                never = async { complaints.fill(&mut stderr).await; std::future::pending().await } => never,
-            }
-        };
-        let mut output = std::pin::pin!(futures_util::FutureExt::fuse(output));
-        let input = async {
-            write(stdin, pipes.input, &log).await;
-            tokio::time::sleep(GRACE).await;
-        };
-        let cause = tokio::select! {
-            status = tree.child.wait() => describe(status?),
-            () = input => "was ended".into(),
-            true = &mut output => format!("wrote a line of over {MAX_LINE_MIB} MiB"),
-        };
-        drop(tree);
-        if !futures_util::future::FusedFuture::is_terminated(&*output) {
-            let _ = tokio::time::timeout(LAST_OUTPUT, output).await;
-        }
-        cause
+    let mut complaints = Capture::new(MAX_STDERR_BYTES, &secrets);
+    let ((has_read, reading), readers_log) = (oneshot::channel(), log.clone());
+    // On a thread of its own: a pipe that the runtime watched would wake it at every write, even during a nap.
+    std::thread::Builder::new()
+        .spawn(move || has_read.send(read(stdout, &launch, &*output, &secrets, &readers_log)))?;
+    let mut reading = reading.fuse();
+    let cause = tokio::select! {
+        status = tree.child.wait() => describe(status?),
+        () = write(stdin, input, &log).then(|()| tokio::time::sleep(GRACE)) => "was ended".into(),
+        Ok(true) = &mut reading => format!("wrote a line of over {MAX_LINE_MIB} MiB"),
+        never = complaints.fill(&mut stderr).then(|()| std::future::pending()) => never,
     };
+    drop(tree);
+    if !reading.is_terminated() {
+        let _ = tokio::time::timeout(LAST_LINES, reading).await;
+    }
     let _ = tokio::time::timeout(LAST_OUTPUT, complaints.fill(&mut stderr)).await;
     drop(pins);
     let stderr = complaints.into_text();
@@ -117,17 +113,20 @@ async fn write(mut stdin: ChildStdin, mut input: mpsc::UnboundedReceiver<String>
 }
 
 /// Reads to the end, or to a line that is too long, and says whether it met one.
-async fn read(
-    mut stdout: ChildStdout,
+fn read(
+    mut stdout: PipeReader,
     launch: &process::Launch,
     output: &(dyn Fn(Vec<String>) + Send + Sync),
     secrets: &Secrets,
     log: &Log,
 ) -> bool {
     let begins = |line: &[u8], prefixes: &[String]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
-    let (mut piece, mut partial) = (vec![0; READ_BYTES], Vec::new());
-    while let Ok(length @ 1..) = stdout.read(&mut piece).await {
-        let (mut lines, mut may_nap, mut start) = (vec![], false, 0);
+    let (mut piece, mut partial, mut lines) = (vec![0; READ_BYTES], Vec::new(), Vec::new());
+    let mut has_napped = false;
+    loop {
+        let is_dry = has_napped && rustix::io::ioctl_fionread(&stdout) == Ok(0);
+        let length = if is_dry { 0 } else { stdout.read(&mut piece).unwrap_or(0) };
+        let (mut may_nap, mut start) = (false, 0);
         for end in memchr::memchr_iter(b'\n', &piece[..length]) {
             partial.extend_from_slice(&piece[std::mem::replace(&mut start, end + 1)..end]);
             let is_ignored = begins(&partial, &launch.ignored);
@@ -141,17 +140,19 @@ async fn read(
             partial.clear();
         }
         partial.extend_from_slice(&piece[start..length]);
-        if !lines.is_empty() {
-            output(lines);
+        has_napped = !has_napped && may_nap && partial.is_empty() && length < READ_BYTES / 2;
+        if has_napped {
+            std::thread::sleep(NAP);
+        } else if !lines.is_empty() {
+            output(std::mem::take(&mut lines));
         }
         match partial.len() > MAX_LINE_MIB << 20 {
             true if begins(&partial, &launch.ignored) => partial.truncate(READ_BYTES),
             true => return true,
-            false if may_nap && partial.is_empty() && length < READ_BYTES / 2 => tokio::time::sleep(NAP).await,
+            false if length == 0 && !is_dry => return false,
             false => {}
         }
     }
-    false
 }
 
 fn describe(status: ExitStatus) -> String {
