@@ -178,6 +178,19 @@ fn a_childs_model_call_holds_a_slot_and_waits_for_one() {
 }
 
 #[test]
+fn a_line_that_traps_the_engine_fails_its_own_cycle_and_another_child_carries_on() {
+    let script = "ready; if mkdir first; then until_told go; say done; else head -c 60000000 /dev/zero; echo; fi; wait";
+    let world = with_pi(script, "idle_seconds = 0\n[component]\nmemory_mib = 48");
+    world.ok(&START);
+    until("the child has its task", || world.root.join("first").exists().then_some(()));
+    world.ok(&["agent", "start", "task", "--name", "Q", "--runner", "pi"]);
+    assert_contains(text(&world.settled("Q")["cycle"]["error"]), "crashed the engine");
+    world.write("go", "");
+    assert_has(&world.settled("P"), json!({"report": "done", "cycle": {"state": "completed"}}));
+    await_no_child(&world);
+}
+
+#[test]
 fn killing_the_owner_ends_a_child_that_reads_no_more() {
     let world = with_pi("ready; touch ready; wait", "");
     world.ok(&START);
