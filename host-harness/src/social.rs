@@ -1,6 +1,7 @@
 //! The `social` service: requests to the user's Bot Social server, and the tokens that they carry.
 
 use crate::models::Clients;
+use crate::settings::Settings;
 use crate::wit::http::{Endpoint, HttpError, Method, Request, Response};
 use crate::{Http, Secrets};
 use anyhow::{Context, Result, bail};
@@ -12,7 +13,7 @@ use serde_json::Value;
 use sha2::{Digest, Sha256};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
 
@@ -59,6 +60,28 @@ pub async fn probe(address: &str) -> Result<Value> {
     Ok(platform)
 }
 
+/// Makes `address` the server in a settings file, whose other lines stay as they are. Returns the one before.
+pub fn save_address(settings_file: &Path, address: &str) -> Result<Option<String>> {
+    let file = settings_file.canonicalize().unwrap_or(settings_file.into());
+    let text = if file.exists() { std::fs::read_to_string(&file)? } else { String::new() };
+    let previous = Settings::parse(&text, &file)?.social.server;
+    let mut document: toml_edit::DocumentMut = text.parse()?;
+    document.entry("social").or_insert(toml_edit::table())["server"] = toml_edit::value(address);
+    replace(&file, &document.to_string()).with_context(|| format!("cannot write {}", file.display()))?;
+    Ok(previous)
+}
+
+/// Durably, at once, and for the user's eyes alone.
+fn replace(file: &Path, text: &str) -> Result<()> {
+    let folder = file.parent().context("it is in no folder")?;
+    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(text.as_bytes())?;
+    draft.as_file().sync_all()?;
+    draft.persist(file)?;
+    Ok(std::fs::File::open(folder)?.sync_all()?)
+}
+
 impl Social {
     /// Tokens are kept in `token_folder`, which agents must not be able to read. Unless it is
     /// `online`, the engine only learns the server's address.
@@ -86,17 +109,11 @@ impl Social {
         Ok((url, file, token))
     }
 
-    /// Moves a newly granted token from `body` into a file that only the user can read.
-    fn keep_token(&self, body: &mut String, file: PathBuf) -> Result<()> {
+    /// Moves a newly granted token from `body` into its file.
+    fn keep_token(body: &mut String, file: PathBuf) -> Result<()> {
         let mut answer: Value = serde_json::from_str(body).unwrap_or_default();
         let Some(Value::String(token)) = answer.pointer_mut("/connector/token").map(Value::take) else { return Ok(()) };
-        let folder = &self.0.token_folder;
-        std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-        let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-        draft.write_all(token.as_bytes())?;
-        draft.as_file().sync_all()?;
-        draft.persist(file)?;
-        std::fs::File::open(folder)?.sync_all()?;
+        replace(&file, &token)?;
         *body = answer.to_string();
         Ok(())
     }
@@ -106,7 +123,7 @@ impl Social {
             self.prepare(&request).map_err(|cause| HttpError::Unreachable(format!("{cause:#}")))?;
         let mut response = exchange(&self.0.clients, url, request.method, request.body, token).await?;
         if response.status == 201 {
-            let kept = self.keep_token(&mut response.body, file);
+            let kept = Self::keep_token(&mut response.body, file);
             kept.map_err(|cause| HttpError::Unknown(format!("cannot store the new token: {cause:#}")))?;
         }
         Ok(Response { body: self.0.secrets.mask(&response.body), ..response })

@@ -21,6 +21,7 @@ mod recovery;
 mod registry;
 mod runner;
 mod shell;
+mod social;
 mod social_server;
 mod store;
 mod support;

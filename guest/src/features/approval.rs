@@ -1,7 +1,7 @@
 //! The `approval` command and the `ask_user` tool: the human side of gates.
 
 use super::action::{Access, Action, Call, Callers, Command, Outcome, Tool, done};
-use crate::api::error::Result;
+use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind, Shape};
 use crate::api::lookup::{pick, short_id};
 use crate::api::validate::Args;
@@ -14,6 +14,8 @@ use std::rc::Rc;
 
 const APPROVAL_ID: Field = Field::new("approvalId", Kind::REFERENCE, "Its id, or the name of the agent that asks");
 const ANSWER: Field = Field::new("answer", Kind::MESSAGE, "Your answer to a question, or a note for the agent");
+const TEXT: Field =
+    Field::new("text", Kind::Text { max: gate::MAX_DRAFT }, "For a held message: what to send in its place");
 const ALL: Field = Field::new("all", Kind::Flag, "Include those already decided");
 const QUESTION: Field = Field::new("question", Kind::Text { max: 4000 }, "");
 
@@ -23,9 +25,15 @@ pub const APPROVAL: Command = Command {
     tool: None,
     actions: &[
         Action::new("list", "List what awaits you.", &[], &[ALL], list).access(Access::Read),
-        Action::new("approve", "Allow the call, or answer the question.", &[APPROVAL_ID], &[ANSWER], approve)
-            .words(2)
-            .callers(Callers::Human),
+        Action::new(
+            "approve",
+            "Allow the call, send the message, or answer the question.",
+            &[APPROVAL_ID],
+            &[ANSWER, TEXT],
+            approve,
+        )
+        .words(2)
+        .callers(Callers::Human),
         Action::new("reject", "Refuse it.", &[APPROVAL_ID], &[ANSWER], reject).words(2).callers(Callers::Human),
     ],
 };
@@ -70,8 +78,14 @@ fn reject(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 }
 
 fn decide(kernel: &mut Kernel, call: &Call, state: GateState) -> Result<Outcome> {
-    let gate = pick(APPROVAL_ID.name, "approval", call.args.text(&APPROVAL_ID), gate::all(kernel)?)?;
-    done(Rc::unwrap_or_clone(gate::decide(kernel, &gate.approval_id, state, call.args.maybe_text(&ANSWER))?))
+    let (args, among) = (&call.args, |gates| pick(APPROVAL_ID.name, "approval", call.args.text(&APPROVAL_ID), gates));
+    let gate = among(gate::pending(kernel)?).or_else(|_| among(gate::all(kernel)?))?;
+    let (answer, edited) = (args.maybe_text(&ANSWER), args.maybe_text(&TEXT));
+    // Someone who writes words beside a draft means to change it, and must not send it as it was.
+    if gate.kind == GateKind::Message && state == GateState::Approved && answer.is_some() {
+        refuse!(InvalidInput, "a held message takes no note; give the new wording as text, or approve it as it is");
+    }
+    done(Rc::unwrap_or_clone(gate::decide(kernel, &gate.approval_id, state, answer, edited)?))
 }
 
 fn ask_user(_: &mut Kernel, _: &ToolUser, args: &Args) -> Result<ToolStep> {

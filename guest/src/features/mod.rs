@@ -12,6 +12,7 @@ mod records;
 #[cfg(test)]
 mod reference;
 mod request_key;
+mod social;
 pub mod specialists;
 mod status;
 pub mod team;
@@ -29,6 +30,7 @@ use crate::kernel::run::{StepRef, Subject};
 use crate::kernel::{Kernel, errand};
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
+pub use social::is_listening;
 // Bots are equipped by the same options as specialists.
 use specialists::start::configure as configure_agent;
 // The one place where a feature may take a person's message before the coordinator does.
@@ -48,6 +50,7 @@ const COMMANDS: &[&Command] = &[
     &workflow::DISPATCH,
     &tree::TREE,
     &timeline::TIMELINE,
+    &social::SOCIAL,
     &discuss::DISCUSS,
     &coordinator::SESSION,
     &coordinator::INBOX,
@@ -61,6 +64,8 @@ const COMMANDS: &[&Command] = &[
     &tree::FIND_BOTS,
     &tree::MOVE_BOT,
     &tree::MESSAGE_BOT,
+    &social::LIST_FRIEND_BOTS,
+    &social::MESSAGE_FRIEND_BOT,
 ];
 
 /// Tools for models that are not also commands.
@@ -78,6 +83,7 @@ const TOOLS: &[&Tool] = &[
 const JUDGES: &[fn(&mut Kernel, &Fact) -> Result<()>] = &[
     errand::judge,
     tree::judge,
+    social::judge,
     timeline::judge,
     specialists::judge,
     team::judge,
@@ -110,7 +116,9 @@ pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> 
 
 /// An effect that a feature started outside any cycle has ended.
 pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _id: u64, ended: Ended) -> Result<()> {
-    if feature == python::PYTHON.name {
+    if let Ended::Http(outcome) = ended {
+        social::on_ended(kernel, outcome)?;
+    } else if feature == python::PYTHON.name {
         python::announce(kernel);
     } else if feature == workspace::INIT.name {
         workspace::on_init_applied(kernel, ended);
@@ -122,12 +130,7 @@ pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _id: u64, ended: Ende
 
 /// Work that no command or fact calls for. It runs last in each tick.
 pub const CHORES: &[fn(&mut Kernel) -> Result<()>] =
-    &[tree::tidy_daily, |kernel| history::organize(kernel, coordinator::is_attended)];
-
-/// Whether a host should stay up for messages from outside.
-pub fn is_listening(_kernel: &Kernel) -> Result<bool> {
-    Ok(false)
-}
+    &[tree::tidy_daily, social::chore, |kernel| history::organize(kernel, coordinator::is_attended)];
 
 /// Whether an effect is no reason for a host to stay up.
 pub fn is_dispensable(effect: &Effect) -> bool {

@@ -1,8 +1,8 @@
 //! What an agent is equipped with: its instructions, and tools from the catalog, the features and the host.
 
 use super::action::{Callers, Command, Origin, Outcome, Tool};
-use super::{COMMANDS, TOOLS, catalog, coordinator, team, tree, workspace};
-use crate::api::error::{Result, refuse};
+use super::{COMMANDS, TOOLS, catalog, coordinator, social, team, tree, workspace};
+use crate::api::error::{Error, Result, refuse};
 use crate::api::field::{Field, Kind as FieldKind};
 use crate::api::paging::preview;
 use crate::api::schema;
@@ -41,6 +41,7 @@ pub struct Toolbox {
 struct Outfit {
     config: Rc<Config>,
     withheld: Vec<String>,
+    switches: social::Switches,
 }
 
 enum Offer {
@@ -92,15 +93,29 @@ fn offers(kernel: &Kernel, kind: Kind) -> impl Iterator<Item = Offer> {
 
 impl Outfit {
     fn of(kernel: &Kernel, agent: &Agent) -> Result<Self> {
-        let is_confined = agent.config.kind == Kind::Envoy;
-        let withheld = bot::of_agent(kernel, agent)?.map(|bot| tree::withheld(kernel, &bot, is_confined));
-        Ok(Self { config: agent.config.clone(), withheld: withheld.transpose()?.unwrap_or_default() })
+        let (config, bot) = (agent.config.clone(), bot::of_agent(kernel, agent)?);
+        let is_confined = config.kind == Kind::Envoy;
+        let switches = match &bot {
+            _ if is_confined => {
+                let confined = agent.running_cycle().and_then(|cycle| cycle.authority.confined.as_deref());
+                social::Switches::for_others(kernel, confined)?
+            }
+            Some(bot) => social::Switches::for_owner(kernel, &bot.id)?,
+            None => Default::default(),
+        };
+        let withheld = bot.map(|bot| {
+            Ok::<_, Error>([tree::withheld(kernel, &bot, is_confined)?, social::withheld(kernel, &bot)?].concat())
+        });
+        Ok(Self { config, withheld: withheld.transpose()?.unwrap_or_default(), switches })
     }
 
     fn offers<'a>(&'a self, kernel: &'a Kernel) -> impl Iterator<Item = Offer> + 'a {
         offers(kernel, self.config.kind).filter(|offer| {
             let (config, name) = (&self.config, offer.name());
-            config.allows(name) && !workspace::withholds(config, name) && !self.withheld.iter().any(|tool| tool == name)
+            // Delegating lends nothing, since the same switches follow the work.
+            let is_switched_on = self.switches.allow(name) || tree::DELEGATION.contains(&name);
+            let is_withheld = workspace::withholds(config, name) || self.withheld.iter().any(|tool| tool == name);
+            config.allows(name) && is_switched_on && !is_withheld
         })
     }
 }
@@ -142,12 +157,15 @@ impl Toolbox {
         if let Some((_, prelude)) = self.preludes.borrow().iter().find(|(known, _)| *known == outfit) {
             return Ok(prelude.clone());
         }
-        let role = match config.kind {
-            Kind::Main => COORDINATOR_ROLE,
-            Kind::Bot | Kind::Envoy => tree::ROLE,
-            Kind::Specialist | Kind::Worker => SPECIALIST_ROLE,
+        let folder = format!("\nWorking folder: {}", config.cwd);
+        let at_work = |role: &str| Ok::<_, Error>(format!("{role}{folder}{}", workspace::instructions(kernel, agent)?));
+        let system = match config.kind {
+            Kind::Main => at_work(COORDINATOR_ROLE)?,
+            Kind::Bot => at_work(tree::ROLE)?,
+            Kind::Specialist | Kind::Worker => at_work(SPECIALIST_ROLE)?,
+            // The workspace's instructions are the owner's private files.
+            Kind::Envoy => [social::ENVOY_ROLE, if outfit.switches.reaches_files() { &folder } else { "" }].concat(),
         };
-        let system = format!("{role}\nWorking folder: {}{}", config.cwd, workspace::instructions(kernel, agent)?);
         let is_usable = |offer: &Offer| !matches!(offer, Offer::Local(tool) if tool.writes && config.read_only);
         let tools: Vec<_> = outfit.offers(kernel).filter(is_usable).map(Offer::into_spec).collect();
         let everything =

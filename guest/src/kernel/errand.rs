@@ -10,6 +10,7 @@ use super::fact::Fact;
 use super::mandate::Authority;
 use super::record::{self, Piece, Source};
 use super::run::{self, Issue, Plan, Run, Step, StepRef, Subject, Verdict};
+use super::store::Store;
 use super::text::Text;
 use super::{Kernel, bot, trace};
 use crate::api::error::{Result, refuse};
@@ -40,7 +41,7 @@ pub struct Errand {
     reports: Vec<Piece>,
     /// Its latest cycle, and the last thing that was said in it.
     pub cycle: Option<String>,
-    pub answer: Option<Text>,
+    answer: Option<Text>,
     pub ending: Option<Ending>,
     pub is_over: bool,
 }
@@ -52,6 +53,15 @@ impl Errand {
 
     pub fn error(&self) -> Option<&str> {
         self.ending.as_ref()?.error.as_deref()
+    }
+
+    pub fn answer(&self, store: &Store) -> Result<String> {
+        self.answer.as_ref().map_or(Ok(String::new()), |answer| Ok(answer.read(store)?.into_owned()))
+    }
+
+    /// False if its input was withdrawn unread, for that is filed as a cycle under the input's own id.
+    pub fn has_begun(&self) -> bool {
+        self.cycle.as_ref().is_some_and(|cycle| *cycle != self.id)
     }
 
     /// How many reports its next step will hold.

@@ -2,13 +2,19 @@
 
 use super::Kernel;
 use super::agent::{self, Agent};
+use super::bot::Bot;
 use super::cycle::Phase;
+use super::fact::Fact;
 use super::log::Log;
+use super::text::sha256_hex;
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::Named;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use std::rc::Rc;
+
+const HELD_KEY: &str = "held-gates";
+pub const MAX_DRAFT: usize = 4000;
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -93,6 +99,7 @@ pub fn pending(kernel: &Kernel) -> Result<Vec<Rc<Gate>>> {
     let live = agent::live(kernel)?;
     let mut gates =
         live.iter().filter_map(|agent| awaited_by(kernel, agent).transpose()).collect::<Result<Vec<_>>>()?;
+    gates.extend(held_ids(kernel)?.iter().map(|id| get(kernel, id)).collect::<Result<Vec<_>>>()?);
     gates.sort_by_key(|gate| gate.created_at);
     Ok(gates)
 }
@@ -105,37 +112,73 @@ pub fn awaited_by(kernel: &Kernel, agent: &Agent) -> Result<Option<Rc<Gate>>> {
 
 /// Returns the new gate's id.
 pub fn open(kernel: &mut Kernel, agent: &Agent, request: Request) -> Result<String> {
-    let id = kernel.new_id();
+    add(kernel, [&agent.session, &agent.id, &agent.name], request, None)
+}
+
+/// Opens a gate for a bot's message, at which nobody waits. `heading` says where it would go.
+pub fn hold(kernel: &mut Kernel, bot: &Bot, heading: &str, draft: String) -> Result<String> {
+    let summary = format!("{heading}:\n{draft}");
+    let request = Request { kind: GateKind::Message, digest: sha256_hex(summary.as_bytes()), summary };
+    let id = add(kernel, [&bot.session, &bot.id, &bot.name], request, Some(draft))?;
+    kernel.store.upsert(HELD_KEY, |held: &mut Vec<String>| held.push(id.clone())).map(|()| id)
+}
+
+/// The undecided gates that `hold` opened, oldest first.
+pub fn held_ids(kernel: &Kernel) -> Result<Rc<Vec<String>>> {
+    kernel.store.get_or_default(HELD_KEY)
+}
+
+fn add(kernel: &mut Kernel, asker: [&String; 3], request: Request, draft: Option<String>) -> Result<String> {
+    let (id, [session, agent_id, agent_name]) = (kernel.new_id(), asker.map(String::clone));
     index().append(&mut kernel.store, id.clone())?;
-    let Request { kind, summary, digest } = request;
-    let gate = Gate {
-        approval_id: id.clone(),
-        session: agent.session.clone(),
-        agent_id: agent.id.clone(),
-        agent_name: agent.name.clone(),
-        created_at: kernel.now,
-        kind,
-        summary,
-        digest,
-        state: GateState::Pending,
-        answer: None,
-        draft: None,
-    };
-    save(kernel, gate);
+    let (Request { kind, summary, digest }, state, created_at) = (request, GateState::Pending, kernel.now);
+    let approval_id = id.clone();
+    save(
+        kernel,
+        Gate {
+            approval_id,
+            session,
+            agent_id,
+            agent_name,
+            created_at,
+            kind,
+            summary,
+            digest,
+            state,
+            answer: None,
+            draft,
+        },
+    );
     Ok(id)
 }
 
-pub fn decide(kernel: &mut Kernel, id: &str, state: GateState, answer: Option<&str>) -> Result<Rc<Gate>> {
-    let gate = get(kernel, id)?;
+/// `edited` takes the place of a held message's draft.
+pub fn decide(
+    kernel: &mut Kernel,
+    id: &str,
+    state: GateState,
+    answer: Option<&str>,
+    edited: Option<&str>,
+) -> Result<Rc<Gate>> {
+    let gate = Rc::unwrap_or_clone(get(kernel, id)?);
     if gate.state != GateState::Pending {
         refuse!(Conflict, "approval {id} is already {}; each is decided once", crate::api::view::word(gate.state));
     }
-    Ok(save(kernel, Gate { state, answer: answer.map(String::from), ..Rc::unwrap_or_clone(gate) }))
+    if edited.is_some() && gate.draft.is_none() {
+        refuse!(InvalidInput, "text: approval {id} is not a message, so there is nothing to edit");
+    }
+    let draft = edited.map(String::from).or(gate.draft);
+    let gate = save(kernel, Gate { state, answer: answer.map(String::from), draft, ..gate });
+    if gate.kind == GateKind::Message {
+        kernel.store.update(HELD_KEY, |held: &mut Vec<String>| held.retain(|held| held != id))?;
+        kernel.note(Fact::HoldDecided { gate: gate.clone() });
+    }
+    Ok(gate)
 }
 
 pub fn withdraw(kernel: &mut Kernel, id: &str) -> Result<()> {
     if get(kernel, id)?.state == GateState::Pending {
-        decide(kernel, id, GateState::Withdrawn, None)?;
+        decide(kernel, id, GateState::Withdrawn, None, None)?;
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use crate::kernel::text::sha256_hex;
 use crate::wit::filesystem::{Change, Chunk, DirEntry, Expected, FileKind, FsError, Grant, Metadata, Resolved, Zone};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
-use crate::wit::{http, model, tools};
+use crate::wit::{http, model, process, tools};
 use std::cell::{RefCell, RefMut};
 use std::collections::BTreeMap;
 
@@ -253,6 +253,22 @@ impl Host for SimHost {
 
     fn tools_prepare_python(&self, _: u64) {
         unreachable!("this host offers no Python");
+    }
+
+    fn process_describe(&self, name: &str) -> Result<process::Program, process::ProcessError> {
+        Err(process::ProcessError::Declined(format!("this host has no {name}")))
+    }
+
+    fn process_spawn(&self, _: u64, _: &process::Launch) {
+        unreachable!("this host has no program");
+    }
+
+    fn process_write_line(&self, _: u64, _: &str) {}
+
+    fn process_end(&self, _: u64) {}
+
+    fn process_poll(&self) -> Vec<process::Event> {
+        vec![]
     }
 
     fn http_describe(&self, _: &str) -> Option<http::Endpoint> {

@@ -152,13 +152,9 @@ fn notify_root(
     Ok(())
 }
 
-fn answer_of(kernel: &Kernel, errand: &Errand) -> Result<String> {
-    errand.answer.as_ref().map_or(Ok(String::new()), |answer| Ok(answer.read(&kernel.store)?.into_owned()))
-}
-
 /// What the engine knows of an errand, and its answer. To a parent, that begins with the trace line.
 fn account(kernel: &Kernel, errand: &Errand, asker: &str) -> Result<(Value, String)> {
-    let (agent, mut answer) = (agent::get(kernel, &errand.agent)?, answer_of(kernel, errand)?);
+    let (agent, mut answer) = (agent::get(kernel, &errand.agent)?, errand.answer(&kernel.store)?);
     let mut facts = json!({"bot": agent.name, "agentId": agent.id, "state": errand.state()});
     if let Some(error) = errand.error() {
         facts["error"] = error.into();
@@ -234,7 +230,7 @@ fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         }
     }
     call.wait(kernel.now, errand.is_over.then(|| errand.state() == CycleState::Completed), || {
-        let (answer, state) = (answer_of(kernel, &errand)?, errand.state());
+        let (answer, state) = (errand.answer(&kernel.store)?, errand.state());
         let usage = mandate::get(kernel, &errand.authority.mandate)?.usage;
         let scripted = agent.config.scripted;
         let verdict = match state {

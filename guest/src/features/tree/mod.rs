@@ -24,6 +24,7 @@ use std::rc::Rc;
 pub use tidy::daily as tidy_daily;
 
 pub const ROLE: &str = include_str!("role.md");
+pub const DELEGATION: [&str; 2] = [LIST_CHILDREN.name, MESSAGE_BOT.name];
 
 const BOT: Field = Field::new("bot", Kind::REFERENCE, "The bot's name or id");
 const MAX_DEPTH: Field =

@@ -143,7 +143,7 @@ impl<'a> Changes<'a> {
     /// Loads a file, if this agent may change it and has no stale view of it.
     fn open(&mut self, given: &str) -> Result<usize> {
         let agent = self.user.agent;
-        let resolved = disk::locate(self.kernel, &agent.config.cwd, given)?;
+        let resolved = disk::locate(self.kernel, &agent.config, given)?;
         let (path, is_outside) = (resolved.path, resolved.zone == Zone::Outside);
         if resolved.zone == Zone::ReadOnly {
             refuse!(Forbidden, "{given} is read-only: no tool may change git's hooks or settings");

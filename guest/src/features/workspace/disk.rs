@@ -2,20 +2,24 @@
 
 use crate::api::error::{Result, refuse};
 use crate::kernel::Kernel;
+use crate::kernel::agent::{Config, Kind};
 use crate::kernel::attachment::absolute;
 use crate::wit::filesystem::{Chunk, FileKind, FsError, Metadata, Resolved, Zone};
 
 /// A larger file is read a page at a time, and is not changed.
 pub const MAX_FILE_BYTES: usize = 8 << 20;
 
-/// Where a model's `path` leads from `cwd`.
-pub fn locate(kernel: &Kernel, cwd: &str, path: &str) -> Result<Resolved> {
+/// Where a model's `path` leads from its agent's folder.
+pub fn locate(kernel: &Kernel, Config { cwd, kind, .. }: &Config, path: &str) -> Result<Resolved> {
     if path == "~" || path.starts_with("~/") {
         refuse!(InvalidInput, "{path}: ~ is not expanded; give an absolute path, or one relative to {cwd}");
     }
     let resolved = kernel.host.fs_resolve(&absolute(cwd, path))?;
     if resolved.zone == Zone::Hidden {
         refuse!(Forbidden, "{path} is protected: no tool may read or change pbot's own files or credentials");
+    }
+    if resolved.zone == Zone::Outside && *kind == Kind::Envoy {
+        refuse!(Forbidden, "{path} is outside the workspace, which is all that is lent to this chat");
     }
     Ok(resolved)
 }

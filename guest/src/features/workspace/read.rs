@@ -50,7 +50,7 @@ struct Page {
 
 fn read(kernel: &mut Kernel, user: &ToolUser, args: &Args) -> Result<ToolStep> {
     let name = args.text(&PATH);
-    let path = disk::locate(kernel, &user.agent.config.cwd, name)?.path;
+    let path = disk::locate(kernel, &user.agent.config, name)?.path;
     let (byte, limit) = (args.int(&BYTE) as usize, args.int(&LIMIT) as usize);
     let wanted = Wanted { name, byte, skip: args.int(&OFFSET) as usize - 1, limit, budget: budget(user) };
     let Some(found) = kernel.host.fs_stat(&path)? else {

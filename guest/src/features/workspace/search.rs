@@ -85,7 +85,7 @@ struct Search<'a> {
 impl<'a> Search<'a> {
     fn new(kernel: &Kernel, user: &ToolUser<'a>, args: &Args) -> Result<Self> {
         let (cwd, given) = (&user.agent.config.cwd, args.maybe_text(&PATH).unwrap_or("."));
-        let start = disk::locate(kernel, cwd, given)?.path;
+        let start = disk::locate(kernel, &user.agent.config, given)?.path;
         let Some(found) = kernel.host.fs_stat(&start)? else {
             refuse!(NotFound, "{given} does not exist (looked for {start})");
         };

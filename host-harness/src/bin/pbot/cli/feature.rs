@@ -5,7 +5,7 @@ use super::words::{self, Input};
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::Client;
-use crate::terminal;
+use crate::{social_choice, terminal};
 use anyhow::Context as _;
 use clap::{CommandFactory, FromArgMatches};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -27,9 +27,17 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
         let Some(command) = catalog.command(name) else {
             return Err(super::usage(full_parser(&catalog).try_get_matches_from(arguments).err(), name));
         };
-        let parser = Cli::command().subcommand(words::parser(command));
+        let parser = words::parser(command);
+        let parser = Cli::command().subcommand(if name == "social" { social_choice::extend(parser) } else { parser });
         let matches = parser.try_get_matches_from(arguments).map_err(|error| super::usage(Some(error), name))?;
         let mut options = Options::from_arg_matches(&matches).map_err(|error| super::usage(Some(error), name))?;
+        let choice = matches.subcommand_matches(name).and_then(|own| own.subcommand().filter(|_| name == "social"));
+        if let Some((social_choice::ACTION, choice)) = choice {
+            let url = choice.get_one::<String>("url").map_or("", String::as_str);
+            return social_choice::run(context, client.as_ref(), url, *as_json).await.map(|()| None);
+        } else if let Some(("serve", _)) = choice {
+            return Err(Failure::usage("write `pbot social serve` with its own options after it"));
+        }
         let mut typist_offset = None;
         let input =
             match words::input(command, matches.subcommand_matches(name).unwrap_or(&matches), &mut options.model)? {
@@ -52,14 +60,14 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
             client.configure(context, caller.model.as_ref());
         }
         let invocation = Invocation { want_text: !*as_json, typist_offset, ..Invocation::new(name, input) };
-        call_with_progress(client, &caller, invocation).await
+        call_with_progress(client, &caller, invocation).await.map(Some)
     };
     let outcome = outcome.await;
     if let Some(client) = client {
         client.close().await;
     }
     // Only now, since a pager may take its time, and the workspace must not wait for it.
-    let reply = outcome?;
+    let Some(reply) = outcome? else { return Ok(true) };
     match &reply.text {
         Some(text) => terminal::print_with_emphasis(text, &reply.emphasis),
         None => terminal::print_json(&serde_json::from_str(&reply.json).coded("INVALID_COMPONENT")?),
