@@ -85,10 +85,7 @@ fn a_connector_is_on_for_the_owner_and_off_for_others_until_switched() {
     let (server, ann, bob) = friends(&[]);
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/src/tools/tests/mcp_server.py");
     let social = format!("[social]\nserver = '{}'", server.url);
-    ann.configure(&format!(
-        "{social}\n[mcp.mail]\ncommand = 'python3'\nargs = ['{script}', '{}']",
-        ann.home.join("log").display()
-    ));
+    ann.configure(&format!("{social}\n[mcp.mail]\ncommand = 'python3'\nargs = ['{script}']"));
     ann.model.rule(|_| Some(say("PASS")));
     let has_mail = |line: &str| {
         let before = ann.model.seen().len();

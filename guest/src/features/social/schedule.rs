@@ -58,8 +58,6 @@ pub fn chore(kernel: &mut Kernel) -> Result<()> {
 fn work(kernel: &mut Kernel, home: &mut Home) -> Result<()> {
     let now = kernel.now;
     if poll_at(home, now).is_some_and(|time| time <= now) {
-        account::withdraw_unused(kernel, home)?;
-        lending::forget_gone_connectors(kernel)?;
         polls(kernel, home)?.into_iter().for_each(|task| queue::routine(kernel, home, task));
     }
     for id in home.busy_chats.clone() {
@@ -77,7 +75,9 @@ fn work(kernel: &mut Kernel, home: &mut Home) -> Result<()> {
 }
 
 /// One round of polling. Now and then it also asks for what an event could have failed to tell.
-pub fn polls(kernel: &Kernel, home: &mut Home) -> Result<Vec<Task>> {
+pub fn polls(kernel: &mut Kernel, home: &mut Home) -> Result<Vec<Task>> {
+    account::withdraw_unused(kernel, home)?;
+    lending::forget_gone_connectors(kernel)?;
     let (now, mut tasks) = (kernel.now, vec![]);
     if now >= home.probed_at + if home.features.is_some() { PROBE_MS } else { FAILED_PROBE_MS } {
         (home.probed_at, home.has_stale_grants) = (now, true);

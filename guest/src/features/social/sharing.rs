@@ -131,7 +131,6 @@ fn sync(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let begin = |kernel: &mut Kernel, home: &mut Home| {
         home.jobs.iter_mut().filter(|job| !job.is_told_to_wait).for_each(|job| job.not_before = 0);
         home.probed_at = 0;
-        account::withdraw_unused(kernel, home)?;
         let polls = schedule::polls(kernel, home)?;
         Ok(queue::add(kernel, home, Need::Now, "", polls))
     };
