@@ -4,11 +4,11 @@ import assert from "node:assert/strict";
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { after, test } from "node:test";
-import { Dsh } from "./support/dsh.ts";
+import { DSH, Dsh } from "./support/dsh.ts";
 import { DOT_PNG } from "./support/harness.ts";
 import { ModelServer } from "./support/model.ts";
 import { installPi, isFromPi, noProcessLeft, PI_TOOLS, processNamed } from "./support/runner.ts";
-import { until } from "./support/scratch.ts";
+import { run, TARBALL, until } from "./support/scratch.ts";
 
 const [dsh, model] = [new Dsh(), await ModelServer.start()];
 const { scratch } = dsh;
@@ -99,6 +99,14 @@ test("pi delegates through dsh's own tool, to a pi that knows nothing of the con
   await dsh.idle();
 });
 
+test("pi follows the model that is chosen in dsh", async () => {
+  await dsh.selectModel("m2");
+  await dsh.prompt("Who are you now?");
+  const request = (await model.specialist()).say("Another.");
+  assert.deepEqual([request.body.model, request.count("Seven plums")], ["m2", 1]);
+  await dsh.idle();
+});
+
 test("stopping a turn ends pi's command, and a provider's refusal fails the turn", async () => {
   await dsh.prompt("Sleep.");
   (await model.specialist()).call("bash", { command: "sleep 903" });
@@ -126,4 +134,16 @@ test("killing dsh leaves no pi, and with the entry off dsh's own loop has all th
   const request = (await model.coordinator()).say("Both.");
   assert.match(request.transcript, /quince[\s\S]*Quince, and medlar\.[\s\S]*Seven plums[\s\S]*Which words\?/);
   assert.partialDeepStrictEqual((await lastTurn()).at(-1), { data: { reason: { kind: "completed" } } });
+});
+
+test("a headless task runs in pi and exits, and is refused under a read-only policy", async () => {
+  await dsh.stop("SIGTERM");
+  await run(DSH, ["plugin", "--profile", "headless", "add", TARBALL], dsh.options);
+  dsh.patch({ id: "pbot", config: { python: false } }, { id: "pbot-pi-loop", disabled: false });
+  const task = (env = {}) =>
+    run(DSH, ["--profile", "headless", "Count."], { ...dsh.options, env: { ...dsh.options.env, ...env } });
+  const ran = task();
+  assert(isFromPi((await model.specialist()).say("Eleven.")));
+  assert.equal((await ran).stdout.trim(), "Eleven.");
+  await assert.rejects(task({ DSH_PERMISSION_MODE: "read-only" }), { stderr: /takes no read-only work/ });
 });

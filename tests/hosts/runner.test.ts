@@ -1,10 +1,11 @@
 // Specialists in the real pi's loop, through the command line.
 
 import assert from "node:assert/strict";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { type TestContext, test } from "node:test";
-import { DOT_PNG } from "./support/harness.ts";
+import { embed } from "./support/embedding.ts";
+import { DOT_PNG, KEY } from "./support/harness.ts";
 import { ModelServer } from "./support/model.ts";
 import { installPi, isFromPi, noProcessLeft, PI_TOOLS, processNamed } from "./support/runner.ts";
 import { Scratch, until } from "./support/scratch.ts";
@@ -258,4 +259,26 @@ test("the user's templates and extensions load unless turned off, and pi's compa
   assert.match(transcript, /SUMMARY: quince[\s\S]*What now\?\nEat\.\n\/ripe medlar$/);
   assert.doesNotMatch(transcript, /Confirmed|whether quince/);
   await settled();
+});
+
+test("the Node host lends pi only when told to, and reports a child that is missing or prints junk", async (t) => {
+  const { scratch, open } = await embed(t);
+  const start = { action: "start", name: "P", message: "task", runner: "pi" };
+  const path = join(scratch.home, "pi");
+  for (const [runners, message] of [
+    [undefined, /runners\.pi/],
+    [{ pi: { path } }, /npm install -g/],
+  ] as const) {
+    const { engine, call } = await open({ runners });
+    await assert.rejects(call("agent", start), { code: "UNAVAILABLE", message });
+    engine.close();
+  }
+  await assert.rejects(open({ runners: { pi: { model: "m" } } }), { message: /PROVIDER\/MODEL/ });
+
+  scratch.write(path, `#!/bin/sh\necho boom ${KEY} >&2; sleep 905 & yes junk`);
+  chmodSync(path, 0o755);
+  const { call, settled } = await open({ runners: { pi: { path } } });
+  await call("agent", start);
+  assert.match((await settled("P")).cycle.error, /not in its protocol: "junk"[\s\S]*boom \*+$/);
+  await noProcessLeft(scratch);
 });

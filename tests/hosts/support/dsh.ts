@@ -47,7 +47,7 @@ export class Dsh implements Harness {
 
   configure(baseURL: string): void {
     this.options.env.DEEPSEEK_BASE_URL = baseURL;
-    const models = [MODEL];
+    const models = [MODEL, { ...MODEL, id: "m2" }];
     this.scratch.write(join(this.#folder, "settings.yaml"), {
       "agent-default-model": { provider: "mock", model: "m" },
       "llm-pi-ai": { providers: { mock: { api: "openai-completions", baseURL, apiKeyEnv: "MOCK_KEY", models } } },
@@ -117,6 +117,10 @@ export class Dsh implements Harness {
 
   async abort(): Promise<void> {
     await this.#call("session.cancel", { sessionId: this.#sessionId });
+  }
+
+  async selectModel(model: string): Promise<void> {
+    await this.#call("session.selectModel", { sessionId: this.#sessionId, provider: "mock", model });
   }
 
   async idle(): Promise<void> {

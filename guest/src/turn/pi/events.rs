@@ -59,9 +59,8 @@ pub fn on_exit(kernel: &mut Kernel, agent_id: &str, id: u64, Exit { cause, stder
         return Ok(());
     }
     let mut error = child.fault.clone().unwrap_or_else(|| format!("pi {cause}"));
-    let advice = runner::how_to_install();
-    if child.greeting.is_none() && !error.contains("pi has no model") && !error.contains(&advice) {
-        error.push_str(&format!(" (it never became ready; {advice})"));
+    if child.greeting.is_none() {
+        error.push_str(&format!(" (it never became ready; {})", runner::how_to_install()));
     }
     if !stderr.trim().is_empty() {
         error.push_str(&format!("\nIts standard error:\n{}", stderr.trim()));
@@ -94,7 +93,7 @@ fn on_line(turn: &mut Turn, agent: &Agent, child: &Child, line: Line) -> Result<
             on_added_input(kernel, agent, content)
         }
         (Line::ToolExecutionEnd { tool_call_id, result, is_error }, Some(work)) => {
-            tools::on_ended(kernel, agent, work, &tool_call_id, result.content, is_error)
+            tools::on_ended(kernel, agent, work, &tool_call_id, result.and_then(|result| result.content), is_error)
         }
         (Line::AutoRetryStart { attempt, delay_ms, error_message: error }, _) => {
             let retry_at = kernel.now.saturating_add(delay_ms as u64);
@@ -147,9 +146,6 @@ fn on_dialog(kernel: &mut Kernel, agent: &Agent, child: &Child, dialog: &Dialog)
     let Some(work) = &agent.work else { return runner::dismiss(kernel, agent) };
     let answer = match (question, &work.phase) {
         (Question::Hello(hello), Phase::Starting { .. }) => {
-            if let Some(shortcoming) = launch::shortcoming(agent, &hello) {
-                return fault(kernel, agent, child, shortcoming);
-            }
             launch::on_hello(kernel, agent, child, hello)?;
             json!({})
         }

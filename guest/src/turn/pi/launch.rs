@@ -1,7 +1,7 @@
 //! Starting a child on an agent's conversation so far, and giving it its model.
 
 use super::protocol::{self, Hello};
-use super::{Turn, session, write};
+use super::{Turn, fault, session, write};
 use crate::api::error::Result;
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
@@ -84,7 +84,7 @@ pub fn spawn(turn: &mut Turn, agent: &Agent, lent: Vec<String>, known: u32) -> R
 }
 
 /// Why a child that has greeted cannot be used, if it cannot.
-pub fn shortcoming(agent: &Agent, hello: &Hello) -> Option<String> {
+fn shortcoming(agent: &Agent, hello: &Hello) -> Option<String> {
     let version: Vec<u32> = hello.version.split(['.', '-']).map_while(|number| number.parse().ok()).collect();
     if version[..] < OLDEST_PI[..] {
         return Some(format!("pi {} is too old; {}", hello.version, runner::how_to_install()));
@@ -95,12 +95,16 @@ pub fn shortcoming(agent: &Agent, hello: &Hello) -> Option<String> {
 }
 
 pub fn on_hello(kernel: &mut Kernel, agent: &Agent, child: &Child, hello: Hello) -> Result<()> {
+    let shortcoming = shortcoming(agent, &hello);
     let Hello { model, system, tools, commands, .. } = hello;
+    let greeting = Greeting { system: Text::new(&mut kernel.store, system), tools, commands };
+    runner::update(kernel, &agent.id, |child| child.greeting = Some(greeting))?;
+    if let Some(shortcoming) = shortcoming {
+        return fault(kernel, agent, child, shortcoming);
+    }
     let route = model.filter(|_| runner::is_left_to_pi(&agent.config.route)).unwrap_or(agent.config.route.clone());
     write(kernel, child, &protocol::set_model(&route));
-    agent::update(kernel, &agent.id, |agent| Rc::make_mut(&mut agent.config).route = route)?;
-    let greeting = Greeting { system: Text::new(&mut kernel.store, system), tools, commands };
-    runner::update(kernel, &agent.id, |child| child.greeting = Some(greeting))
+    agent::update(kernel, &agent.id, |agent| Rc::make_mut(&mut agent.config).route = route)
 }
 
 /// `model` is pi's description of the model that it has accepted.

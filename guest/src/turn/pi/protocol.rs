@@ -46,7 +46,7 @@ pub enum Line {
     },
     ToolExecutionEnd {
         tool_call_id: String,
-        result: ToolOutcome,
+        result: Option<ToolOutcome>,
         is_error: bool,
     },
     AutoRetryStart {
@@ -147,10 +147,10 @@ pub struct Seal {
 #[derive(Clone, Copy, Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Usage {
-    input: u32,
-    output: u32,
-    cache_read: u32,
-    cache_write: u32,
+    input: Option<f64>,
+    output: Option<f64>,
+    cache_read: Option<f64>,
+    cache_write: Option<f64>,
 }
 
 #[derive(Deserialize)]
@@ -237,11 +237,13 @@ impl Dialog {
 impl Usage {
     /// pi writes zeroes where the provider reported nothing.
     pub fn tokens(self) -> Option<Tokens> {
+        // A provider's odd number must not cost the answer that it came with.
+        let whole = |count: Option<f64>| u64::from(count.unwrap_or_default() as u32);
         let tokens = Tokens {
-            uncached_input: self.input.into(),
-            cache_read: self.cache_read.into(),
-            cache_write: self.cache_write.into(),
-            output: self.output.into(),
+            uncached_input: whole(self.input),
+            cache_read: whole(self.cache_read),
+            cache_write: whole(self.cache_write),
+            output: whole(self.output),
         };
         (tokens.total() > 0).then_some(tokens)
     }

@@ -87,6 +87,13 @@ impl Plan<'_> {
         self.anchor_parents(runner.settings)?;
         // Its locks are new entries beside its files, so the folder itself must be writable, and cannot be the real one.
         self.mounts.insert(runner.settings.to_owned(), Mount::Replaced(runner.scratch.to_owned()));
+        // An earlier child's mount point for a file that has since been deleted would read as an empty file.
+        for entry in std::fs::read_dir(runner.scratch)?.flatten() {
+            if entry.metadata().is_ok_and(|found| found.len() == 0) && !runner.settings.join(entry.file_name()).exists()
+            {
+                let _ = std::fs::remove_file(entry.path());
+            }
+        }
         for entry in std::fs::read_dir(runner.settings)? {
             let path = entry?.path();
             let Some(source) = path.canonicalize().ok().filter(|_| path.extension() != Some("lock".as_ref())) else {
