@@ -3,6 +3,8 @@
 //! All the engine's state lives here. What is in memory is only a cache, so that undoing a
 //! command, surviving a failed commit and replacing a trapped instance need no further care.
 
+pub mod format;
+
 use crate::Host;
 use crate::api::error::{Error, Result, error};
 use crate::api::view::to_json;
@@ -68,7 +70,9 @@ impl Store {
         let revision = host.storage_revision(scope)?;
         let (cache, cached_bytes, calls_since_commit, pending, undo) = Default::default();
         let room_for_bytes = READER_CACHE_BYTES.into();
-        Ok(Self { host, scope, revision, cache, cached_bytes, room_for_bytes, calls_since_commit, pending, undo })
+        let mut store =
+            Self { host, scope, revision, cache, cached_bytes, room_for_bytes, calls_since_commit, pending, undo };
+        format::bring_up_to_date(&mut store).map(|()| store)
     }
 
     pub fn get<T: Row>(&self, key: &str) -> Result<Option<Rc<T>>> {
@@ -214,9 +218,12 @@ impl Store {
     /// Makes the buffered writes durable. They are dropped if that fails.
     pub fn commit(&mut self) -> Result<()> {
         self.undo.clear();
-        let pending = std::mem::take(&mut self.pending);
+        let mut pending = std::mem::take(&mut self.pending);
         if pending.is_empty() {
             return Ok(());
+        }
+        if self.revision == 0 {
+            pending.insert(format::KEY.into(), Value::Row(Rc::new(format::VERSION)));
         }
         let writes: Vec<_> =
             pending.iter().map(|(key, value)| Write { key: key.clone(), value: value.encode() }).collect();
