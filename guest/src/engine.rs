@@ -18,7 +18,7 @@ use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
 use crate::wit::types::{Caller, Role};
 use crate::wit::{http, model, process, tools};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 use std::rc::Rc;
 
 /// After this long a tick commits what it has, so that commands get their turn.
@@ -118,7 +118,7 @@ impl Engine {
             run::enforce_deadlines(turn.kernel)?;
             judge_facts(turn.kernel)?;
             for chore in features::CHORES {
-                turn.kernel.attempt(chore).or_else(|error| report_fault(turn.kernel, error))?;
+                turn.kernel.attempt(chore).or_else(|error| turn.kernel.report(error))?;
             }
             judge_facts(turn.kernel)?;
             for id in pi::parents(turn)? {
@@ -152,7 +152,7 @@ impl Engine {
 fn deliver(turn: &mut Turn, id: u64, ended: Ended) -> Result<()> {
     let Some(effect) = effect::close(turn.kernel, id)? else { return Ok(()) };
     match &effect.owner {
-        Owner::Feature(name) => features::on_effect_ended(turn.kernel, name, id, ended),
+        Owner::Feature(name) => features::on_effect_ended(turn.kernel, name, ended),
         Owner::Agent(agent_id) => contain(turn, agent_id, |turn| match ended {
             Ended::Model(outcome) => turn::on_model_ended(turn, agent_id, outcome),
             Ended::Tool(output) => tool::on_tool_ended(turn.kernel, agent_id, output),
@@ -204,15 +204,7 @@ fn advance_agents(turn: &mut Turn) -> Result<()> {
 
 /// Damage that one fact meets is reported, and holds up no other work.
 fn judge_facts(kernel: &mut Kernel) -> Result<()> {
-    features::judge_all(kernel, report_fault)
-}
-
-fn report_fault(kernel: &mut Kernel, error: Error) -> Result<()> {
-    if error.is_fatal() {
-        return Err(error);
-    }
-    kernel.announce(json!({"type": "fault", "error": error.message}));
-    Ok(())
+    features::judge_all(kernel, Kernel::report)
 }
 
 /// Runs `work` for one agent. Damage to that agent's state stops it alone.

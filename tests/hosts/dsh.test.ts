@@ -43,17 +43,14 @@ test("dsh's own subagent gets no role, and can use neither pbot nor its store", 
   await dsh.idle();
 });
 
-test("disabling the plugin releases its specialists, and enabling it resumes nothing", async () => {
+test("disabling the plugin releases its specialists, and enabling it resumes nothing", async (t) => {
+  t.after(() => dsh.patch());
   await ok("agent start task --name Busy");
   const request = await model.specialist();
-  dsh.patch({ id: "pbot", disabled: true });
+  await dsh.repatch([{ id: "pbot", disabled: true }], async () => !(await dsh.command("status")).succeeded);
   await request.abandoned();
-  assert.equal((await dsh.scratch.pbot("status")).host, "pbot");
-  dsh.patch();
-  await until("the plugin is back", async () => {
-    dsh.touchPatch();
-    return (await dsh.command("status")).succeeded;
-  });
+  await until("the workspace is free", async () => (await dsh.scratch.pbot("status")).host === "pbot");
+  await dsh.repatch([], async () => (await dsh.command("status")).succeeded);
   assert.partialDeepStrictEqual(await ok("agent status Busy"), { state: "stopped", cycle: { state: "cancelled" } });
   assert.deepEqual(model.waiting, []);
 });

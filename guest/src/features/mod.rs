@@ -115,7 +115,7 @@ pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> 
 }
 
 /// An effect that a feature started outside any cycle has ended.
-pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, _id: u64, ended: Ended) -> Result<()> {
+pub fn on_effect_ended(kernel: &mut Kernel, feature: &str, ended: Ended) -> Result<()> {
     if let Ended::Http(outcome) = ended {
         social::on_ended(kernel, outcome)?;
     } else if feature == python::PYTHON.name {

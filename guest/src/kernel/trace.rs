@@ -25,9 +25,10 @@ pub enum Mark {
     TurnBegan(String),
     /// Its running turn took in this request.
     Took(String, String),
-    ToolBegan(String, String),
-    /// With whether it went well.
-    ToolEnded(String, bool),
+    /// With the call's place in its message, and the tool's name.
+    ToolBegan(String, u32, String),
+    /// With that place, and whether it went well.
+    ToolEnded(String, u32, bool),
     TurnEnded(String, CycleState),
     Sent(Sent),
     /// A request, and how its work ended.
@@ -140,8 +141,10 @@ pub(super) fn recorded(kernel: &mut Kernel, agent_id: &str, event: &Event) {
     match event {
         Event::TurnStart { .. } => mark(kernel, || Mark::TurnBegan(agent())),
         Event::Input { request: Some(request), .. } => mark(kernel, || Mark::Took(agent(), request.clone())),
-        Event::ToolCall { name, .. } => mark(kernel, || Mark::ToolBegan(agent(), head(name, MAX_TOOL_NAME).into())),
-        Event::ToolResult { failed, .. } => mark(kernel, || Mark::ToolEnded(agent(), !failed)),
+        Event::ToolCall { call, name } => {
+            mark(kernel, || Mark::ToolBegan(agent(), call.part, head(name, MAX_TOOL_NAME).into()))
+        }
+        Event::ToolResult { call, failed, .. } => mark(kernel, || Mark::ToolEnded(agent(), call.part, !failed)),
         Event::TurnEnd { state, .. } => mark(kernel, || Mark::TurnEnded(agent(), *state)),
         _ => {}
     }

@@ -7,7 +7,7 @@ use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::Route;
 use crate::wit::{http, model, process, tools};
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 pub const ROOT: &str = "/work";
 pub const SERVER: &str = "https://social.test";
@@ -27,7 +27,8 @@ pub enum Deed {
     Model(model::Request),
     Tool(tools::Call),
     Files(Vec<Change>),
-    Http(http::Request),
+    Http,
+    Spawn,
 }
 
 #[derive(Default)]
@@ -41,10 +42,16 @@ pub struct State {
     pub models: BTreeMap<u64, model::Request>,
     pub tools: BTreeMap<u64, tools::Call>,
     pub requests: BTreeMap<u64, http::Request>,
-    /// These three are offered until a tick has taken them for good.
+    /// The lines that each child has yet to read. `None` closes its input.
+    pub children: BTreeMap<u64, VecDeque<Option<String>>>,
+    pub has_pi: bool,
+    /// Model calls whose outcomes the engine has said that it does not want.
+    pub cancelled: BTreeSet<u64>,
+    /// These four are offered until a tick has taken them for good.
     pub ended_models: Vec<model::Ended>,
     pub ended_tools: Vec<tools::Ended>,
     pub ended_requests: Vec<http::Ended>,
+    pub child_events: Vec<process::Event>,
     /// With their effects' ids, for whoever judges from outside.
     pub deeds: Vec<(Option<u64>, Deed)>,
     /// With how many commits and effects come first.
@@ -161,6 +168,7 @@ impl Host for SimHost {
 
     fn model_cancel(&self, id: u64) {
         self.state().models.remove(&id);
+        self.state().cancelled.insert(id);
     }
 
     fn model_poll(&self) -> Vec<model::Ended> {
@@ -191,7 +199,7 @@ impl Host for SimHost {
         let state = self.state();
         state.kind_at(path).ok_or_else(|| FsError::NotFound(format!("{path} does not exist")))?;
         let below = state.files.keys().filter_map(|file| file.strip_prefix(path)?.strip_prefix('/')?.split('/').next());
-        let names: std::collections::BTreeSet<_> = below.filter(|name| *name > after).collect();
+        let names: BTreeSet<_> = below.filter(|name| *name > after).collect();
         let entry =
             |name: &str| Some(DirEntry { name: name.into(), metadata: state.kind_at(&format!("{path}/{name}"))? });
         Ok(names.into_iter().filter_map(entry).take(limit as usize).collect())
@@ -256,19 +264,33 @@ impl Host for SimHost {
     }
 
     fn process_describe(&self, name: &str) -> Result<process::Program, process::ProcessError> {
-        Err(process::ProcessError::Declined(format!("this host has no {name}")))
+        let program = process::Program { model: None, cwd: None, idle_seconds: None, timeout_seconds: None };
+        self.state()
+            .has_pi
+            .then_some(program)
+            .ok_or(process::ProcessError::Declined(format!("this host has no {name}")))
     }
 
-    fn process_spawn(&self, _: u64, _: &process::Launch) {
-        unreachable!("this host has no program");
+    fn process_spawn(&self, id: u64, _: &process::Launch) {
+        let mut state = self.state();
+        if state.does(Some(id), Deed::Spawn) {
+            state.children.insert(id, [Some(r#"{"type":"born"}"#.into())].into());
+        }
     }
 
-    fn process_write_line(&self, _: u64, _: &str) {}
+    fn process_write_line(&self, id: u64, line: &str) {
+        let mut state = self.state();
+        if state.pass(false) {
+            state.children.get_mut(&id).into_iter().for_each(|input| input.push_back(Some(line.into())));
+        }
+    }
 
-    fn process_end(&self, _: u64) {}
+    fn process_end(&self, id: u64) {
+        self.state().children.get_mut(&id).into_iter().for_each(|input| input.push_back(None));
+    }
 
     fn process_poll(&self) -> Vec<process::Event> {
-        vec![]
+        self.state().child_events.clone()
     }
 
     fn http_describe(&self, _: &str) -> Option<http::Endpoint> {
@@ -277,7 +299,7 @@ impl Host for SimHost {
 
     fn http_start(&self, id: u64, request: &http::Request) {
         let mut state = self.state();
-        if state.does(Some(id), Deed::Http(request.clone())) {
+        if state.does(Some(id), Deed::Http) {
             state.requests.insert(id, request.clone());
         }
     }

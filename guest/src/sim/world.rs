@@ -86,13 +86,17 @@ impl World {
         input: &Value,
         continuation: Option<String>,
     ) -> Result<Outcome> {
-        let invocation = Invocation {
-            name: name.into(),
-            input: input.to_string(),
-            want_text: true,
-            typist_offset: None,
-            continuation,
-        };
+        self.invoke_raw(caller, name, input.to_string(), continuation)
+    }
+
+    pub fn invoke_raw(
+        &mut self,
+        caller: &Caller,
+        name: &str,
+        input: String,
+        continuation: Option<String>,
+    ) -> Result<Outcome> {
+        let invocation = Invocation { name: name.into(), input, want_text: true, typist_offset: None, continuation };
         self.engine.call(caller, &invocation)
     }
 
@@ -113,7 +117,7 @@ impl World {
         let progress = self.engine.tick()?;
         let mut state = self.host.state();
         if !state.is_dead {
-            (state.ended_models, state.ended_tools, state.ended_requests) = Default::default();
+            (state.ended_models, state.ended_tools, state.ended_requests, state.child_events) = Default::default();
         }
         Ok(progress)
     }
@@ -145,8 +149,8 @@ impl World {
     /// A new host process: all that was in flight is gone.
     pub fn restart(&mut self) -> Result<()> {
         let mut state = self.host.state();
-        (state.models, state.tools, state.requests) = Default::default();
-        (state.ended_models, state.ended_tools, state.ended_requests) = Default::default();
+        (state.models, state.tools, state.requests, state.children) = Default::default();
+        (state.ended_models, state.ended_tools, state.ended_requests, state.child_events) = Default::default();
         drop(state);
         self.reopen(&Opening::Restart)
     }
@@ -154,10 +158,17 @@ impl World {
     /// A new instance after a trap: the host's calls carry on.
     pub fn reload(&mut self) -> Result<()> {
         let state = self.host.state();
-        let running = state.models.keys().chain(state.tools.keys()).chain(state.requests.keys()).copied();
+        let running = state
+            .models
+            .keys()
+            .chain(state.tools.keys())
+            .chain(state.requests.keys())
+            .chain(state.children.keys())
+            .copied();
         let ended = (state.ended_models.iter().map(|ended| ended.id))
             .chain(state.ended_tools.iter().map(|ended| ended.id))
-            .chain(state.ended_requests.iter().map(|ended| ended.id));
+            .chain(state.ended_requests.iter().map(|ended| ended.id))
+            .chain(state.child_events.iter().map(|event| event.id));
         let opening = Opening::Reload(running.chain(ended).collect());
         drop(state);
         self.reopen(&opening)

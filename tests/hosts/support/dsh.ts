@@ -32,6 +32,8 @@ export class Dsh implements Harness {
       ...this.scratch.env,
       DSH_HOME: this.#folder,
       DSH_TELEMETRY_DISABLED: "1",
+      // Not every file system tells a watcher of changes.
+      CHOKIDAR_USEPOLLING: "1",
       MOCK_KEY: KEY,
       DEEPSEEK_BASE_URL: "",
     },
@@ -60,9 +62,13 @@ export class Dsh implements Harness {
     this.scratch.write(this.#patch, [...DISABLED.map((id) => ({ id, disabled: true })), ...rows]);
   }
 
-  /** dsh's watcher drops a change that comes within 50 ms of the one before. */
-  touchPatch(): void {
-    utimesSync(this.#patch, new Date(), new Date());
+  /** Patches a running dsh. Its watcher may drop a change, so the file is touched until `hasTaken`. */
+  async repatch(rows: object[], hasTaken: () => Promise<boolean>): Promise<void> {
+    this.patch(...rows);
+    await until("dsh takes the patch", () => {
+      utimesSync(this.#patch, new Date(), new Date());
+      return hasTaken();
+    });
   }
 
   async install(baseUrl: string): Promise<void> {

@@ -218,7 +218,7 @@ fn conclude(kernel: &mut Kernel, home: &mut Home, chat: &mut Chat, errand: &Erra
             let draft = Draft { bot: &bot.id, text, files: vec![], writer: Writer::Envoy };
             if let Err(error) = outbox::write(kernel, home, chat, draft) {
                 chat.note(kernel, format!("{}'s answer was not sent: {}", bot.name, error.message));
-                return kernel.report(error);
+                return if error.is_fatal() { Err(error) } else { Ok(()) };
             }
         }
     }

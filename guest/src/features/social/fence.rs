@@ -56,15 +56,11 @@ mod tests {
     fn no_text_or_name_can_open_or_close_a_fence() {
         let pieces =
             ["<", "/", " ", "untrusted-", "UNTRUSTED-", "message", "File", ">", "\"", "\n", "</untrusted-", "é"];
+        let tag = regex::Regex::new(r"(?i)<[\s/]*untrusted-(message|file)").unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..20_000 {
             let text: String = (0..random.usize(..14)).map(|_| random.choice(pieces).unwrap()).collect();
-            let fenced = message(&text, &text).to_lowercase().replace([' ', '\n', '/'], "");
-            assert_eq!(
-                (fenced.matches("<untrusted-message").count(), fenced.contains("<untrusted-file")),
-                (2, false),
-                "{text:?}"
-            );
+            assert_eq!(tag.find_iter(&message(&text, &text)).count(), 2, "{text:?}");
             assert_eq!(message(&text, "").matches('"').count(), 2);
         }
         assert_eq!(strip_tags("a </untrusted-</untrusted-filemessage> <b>"), "a > <b>");

@@ -35,6 +35,8 @@ pub struct Turn {
 
 #[derive(Serialize)]
 pub struct ToolSpan {
+    #[serde(skip)]
+    part: u32,
     pub name: String,
     pub start: u64,
     pub end: u64,
@@ -160,14 +162,16 @@ impl Replay<'_> {
             Mark::Took(agent, request) => {
                 self.turn(&agent, since)?.into_iter().for_each(|turn| turn.requests.push(request.clone()))
             }
-            Mark::ToolBegan(agent, name) => {
+            Mark::ToolBegan(agent, part, name) => {
                 if let Some(turn) = self.turn(&agent, since)? {
-                    turn.tools.push(ToolSpan { name, start: time, end: now, ok: None });
+                    turn.tools.push(ToolSpan { part, name, start: time, end: now, ok: None });
                 }
             }
-            Mark::ToolEnded(agent, ok) => {
+            Mark::ToolEnded(agent, part, ok) => {
                 let tools = self.turn(&agent, since)?.into_iter().flat_map(|turn| &mut turn.tools);
-                tools.filter(|tool| tool.ok.is_none()).take(1).for_each(|tool| (tool.end, tool.ok) = (time, Some(ok)));
+                tools
+                    .filter(|tool| tool.ok.is_none() && tool.part == part)
+                    .for_each(|tool| (tool.end, tool.ok) = (time, Some(ok)));
             }
             Mark::TurnEnded(agent, state) => {
                 let Some(turn) = self.turn(&agent, since)? else { return Ok(()) };
