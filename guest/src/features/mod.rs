@@ -7,6 +7,7 @@ pub mod catalog;
 mod coordinator;
 mod discuss;
 pub mod history;
+mod integrity;
 mod python;
 mod records;
 #[cfg(test)]
@@ -58,6 +59,7 @@ const COMMANDS: &[&Command] = &[
     &python::PYTHON,
     &workspace::INIT,
     &workspace::SKILLS,
+    &integrity::STORE,
     &tree::CREATE_CHILD_BOT,
     &tree::CREATE_TEAM,
     &tree::LIST_CHILDREN,
