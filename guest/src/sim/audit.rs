@@ -15,11 +15,10 @@ const TOKEN_LENGTH: usize = 8;
 pub struct Ledger {
     effects: BTreeSet<u64>,
     side_effects: BTreeSet<String>,
-    /// Each gate's summary, and the gates that a person has tried to approve, and was told had been decided.
-    gates: BTreeMap<String, String>,
+    /// The gates that a person has tried to approve, and those that they were told were decided.
     approved: BTreeSet<String>,
     decided: BTreeSet<String>,
-    /// Commands that were approved before the news of their gates had come.
+    /// Those that ran as approved.
     sudo_commands: Vec<String>,
     /// By the session and model of one request: the calls and tokens that it has left.
     pub budgets: BTreeMap<String, (i64, i64)>,
@@ -35,6 +34,8 @@ pub struct Ledger {
     typed: BTreeSet<String>,
     was_automatic: bool,
     pub from_friend: Vec<String>,
+    /// How often each kind of thing was there to be judged.
+    pub reached: BTreeMap<&'static str, usize>,
 }
 
 fn text(value: &Value) -> &str {
@@ -46,6 +47,10 @@ fn token(value: &Value) -> &str {
 }
 
 impl Ledger {
+    pub fn reach(&mut self, mark: &'static str, times: usize) {
+        *self.reached.entry(mark).or_default() += times;
+    }
+
     pub fn side_effect(&mut self, what: &str) {
         assert!(self.side_effects.insert(what.into()), "{what} was done twice");
     }
@@ -56,6 +61,10 @@ impl Ledger {
             match deed {
                 Deed::Model(request) => {
                     self.charge(&request, 1, 0);
+                    self.reach(
+                        "answers combined by a bot",
+                        usize::from(super::world::last_message(&request).contains("Now finish the request")),
+                    );
                     let is_outside = request.system.starts_with("You are a bot that belongs");
                     assert!(
                         !is_outside || request.tools.iter().all(|tool| tool.name != "bash"),
@@ -226,6 +235,7 @@ impl Run {
                     );
                 }
             }
+            self.ledger.reach("answers", answers.len());
             for answer in answers {
                 assert_eq!(said.iter().filter(|token| **token == answer).count(), 1, "copies of {answer} in {agent}");
             }
@@ -245,6 +255,7 @@ impl Run {
             let run = &team["run"];
             let answers =
                 messages.iter().filter(|message| message["runId"] == run["runId"] && message["source"].is_object());
+            self.ledger.reach("finished batches", usize::from(run["state"] == "finished"));
             let turns = run["rounds"].as_u64().unwrap_or(0) as usize * items(&team["members"]).len();
             assert!(run["state"] != "finished" || answers.count() == turns, "{team} finished without every answer");
             published.extend(messages.iter().map(|message| text(&message["text"]).to_owned()));
@@ -258,13 +269,13 @@ impl Run {
 
     fn audit_approvals_and_social(&mut self) {
         let gates = self.read("main", "approval", json!({"action": "list", "all": true}))["approvals"].take();
-        let (lines, Ledger { gates: summaries, approved, .. }) = (self.friend_lines(), &mut self.ledger);
-        for gate in items(&gates).iter().filter(|gate| gate["state"] == "approved") {
-            assert!(approved.contains(text(&gate["approvalId"])), "nobody approved {gate}");
-            summaries.insert(text(&gate["approvalId"]).into(), text(&gate["summary"]).into());
-        }
-        let (ledger, delivered) = (&self.ledger, &self.server.delivered);
-        let was_approved = |what: &str| ledger.gates.values().any(|summary| summary.contains(what));
+        let (lines, ledger, delivered) = (self.friend_lines(), &self.ledger, &self.server.delivered);
+        let approved: Vec<_> = items(&gates).iter().filter(|gate| gate["state"] == "approved").collect();
+        assert!(
+            approved.iter().all(|gate| ledger.approved.contains(text(&gate["approvalId"]))),
+            "nobody approved one of {approved:?}"
+        );
+        let was_approved = |what: &str| approved.iter().any(|gate| text(&gate["summary"]).contains(what));
         assert!(ledger.sudo_commands.iter().all(|command| was_approved(command)), "{:?}", ledger.sudo_commands);
         for sent in delivered {
             assert!(
@@ -293,6 +304,12 @@ impl Run {
         self.audit_agents();
         self.audit_teams();
         self.audit_approvals_and_social();
+        let runs = self.read("main", "workflow", json!({"action": "runs"}))["runs"].take();
+        self.ledger
+            .reach("completed workflows", items(&runs).iter().filter(|run| run["status"] == "completed").count());
+        self.ledger.reach("side effects", self.ledger.side_effects.len());
+        self.ledger.reach("approved commands", self.ledger.sudo_commands.len());
+        self.ledger.reach("messages to a friend", self.server.delivered.len());
         let tree = self.read("main", "tree", json!({"archived": true}));
         assert_sound(items(&tree["bots"]), tree["limits"]["maxDepth"].as_u64().unwrap() as usize, usize::MAX);
     }

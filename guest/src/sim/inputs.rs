@@ -8,13 +8,15 @@ use std::sync::LazyLock;
 pub const RECIPE_FILE: &str = "delivery.recipe.json";
 const NAMES: [&str; 4] = ["A", "B", "C", "D"];
 /// Fields whose values can only be learnt from earlier results, and the names that results give them.
-const LEARNT: [(&str, &str); 6] = [
+const LEARNT: [(&str, &str); 8] = [
     ("approvalId", "approvalId"),
     ("runId", "runId"),
     ("requestId", "requestId"),
     ("chat", "chatId"),
     ("cycleId", "cycleId"),
     ("id", "id"),
+    ("teamId", "teamId"),
+    ("agentId", "agentId"),
 ];
 /// Left out, so that a model call can be put down to the request whose model it uses.
 const NEVER: [&str; 5] = ["provider", "model", "requestKey", "mapRoutes", "routeRemap"];
@@ -31,11 +33,12 @@ pub struct Inputs {
     pub random: Rng,
     learnt: BTreeMap<&'static str, Vec<String>>,
     tokens: u32,
+    prefers_pi: bool,
 }
 
 impl Inputs {
     pub fn new(seed: u64) -> Self {
-        Self { random: Rng::with_seed(seed), learnt: BTreeMap::new(), tokens: 0 }
+        Self { random: Rng::with_seed(seed), learnt: BTreeMap::new(), tokens: 0, prefers_pi: seed.is_multiple_of(4) }
     }
 
     /// A word that occurs nowhere else in the run.
@@ -48,10 +51,18 @@ impl Inputs {
         self.random.u32(..odds) == 0
     }
 
+    pub fn knows(&self, field: &str) -> bool {
+        self.learnt.contains_key(field)
+    }
+
     pub fn learn(&mut self, result: &Value) {
         for (name, value) in result.as_object().into_iter().flatten() {
             match (LEARNT.iter().find(|(_, key)| key == name), value.as_str()) {
-                (Some((field, _)), Some(id)) => self.learnt.entry(field).or_default().push(id.into()),
+                (Some((field, _)), Some(id)) => {
+                    let known = self.learnt.entry(field).or_default();
+                    known.retain(|known| known != id);
+                    known.push(id.into());
+                }
                 _ => self.learn(value),
             }
         }
@@ -65,13 +76,16 @@ impl Inputs {
         let mut input = Map::from_iter((action["name"] != "").then(|| ("action".into(), action["name"].clone())));
         for field in items(&action["fields"]) {
             let name = field["name"].as_str().unwrap();
-            let odds = if name == "runner" || name == "files" { 4 } else { 10 };
+            let odds = if name == "files" { 4 } else { 12 };
             if field["required"] == true || !NEVER.contains(&name) && (USUALLY.contains(&name) != self.one_in(odds)) {
                 input.insert(name.into(), self.value(name, &field["schema"]));
             }
         }
         if input.contains_key("file") && action["name"] == "run" {
             input.remove(if self.random.bool() { "file" } else { "workflowId" });
+        }
+        if self.prefers_pi && items(&action["fields"]).iter().any(|field| field["name"] == "runner") {
+            input.insert("runner".into(), if self.one_in(3) { "builtin" } else { "pi" }.into());
         }
         input.into()
     }
@@ -81,7 +95,8 @@ impl Inputs {
     }
 
     fn value(&mut self, name: &str, schema: &Value) -> Value {
-        if let Some(known) = self.learnt.get(name) {
+        let goes_by_name = name == "agentId" && self.random.bool();
+        if let Some(known) = self.learnt.get(name).filter(|_| !goes_by_name) {
             // Mostly the newest, which are the ones still open.
             return known[known.len() - 1 - self.random.usize(..known.len().min(4))].as_str().into();
         }
@@ -104,7 +119,7 @@ impl Inputs {
             (_, "boolean") => true.into(),
             (_, "integer") => (schema["minimum"].as_u64().unwrap_or(0) + self.random.u64(..3)).into(),
             ("name" | "agentId" | "teamId" | "parent", _) => self.pick(&NAMES),
-            ("bot" | "bots", _) => self.pick(&["A", "B", "C", "Chief"]),
+            ("bot" | "bots", _) => self.pick(&["A", "A", "B", "B", "C", "D", "Chief"]),
             ("members", _) => format!("{}: helps", self.random.choice(NAMES).unwrap()).into(),
             ("workflowId", _) => "delivery".into(),
             ("file", _) => RECIPE_FILE.into(),

@@ -15,8 +15,8 @@ mod world;
 
 use std::panic::catch_unwind;
 
-/// Runs `case` for `quick` seeds, or for `PBOT_RUNS` from `PBOT_SEED`, on every core. A failure names its seed.
-fn for_each_seed(quick: u64, case: fn(u64)) {
+/// Runs `case` for `quick` seeds, or for `PBOT_RUNS` from `PBOT_SEED`, on every core. Says how many it ran.
+fn for_each_seed(quick: u64, case: fn(u64)) -> u64 {
     let setting = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().expect(name));
     let (first, threads) = (setting("PBOT_SEED"), std::thread::available_parallelism().unwrap().get());
     let runs = setting("PBOT_RUNS").unwrap_or(if first.is_some() { 1 } else { quick });
@@ -29,4 +29,5 @@ fn for_each_seed(quick: u64, case: fn(u64)) {
         workers.into_iter().flat_map(|worker| worker.join().unwrap()).collect()
     });
     assert!(failed.is_empty(), "these seeds failed; PBOT_SEED=N runs one again and prints its steps: {failed:?}");
+    runs
 }

@@ -49,6 +49,7 @@ pub fn react(inputs: &mut Inputs, ledger: &mut Ledger, line: &str, is_calm: bool
         ("extension_ui_response", command) if command.starts_with("cmd") => {
             if line["value"] == r#"{"refusal":null}"# {
                 ledger.side_effect(command);
+                ledger.reach("tool calls of pi", 1);
             }
             let result = json!({"content": [{"type": "text", "text": "done"}]});
             let ended =

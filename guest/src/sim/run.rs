@@ -16,6 +16,8 @@ use crate::wit::storage::Scope;
 use crate::wit::types::{Caller, Route};
 use crate::wit::{process, tools};
 use serde_json::{Value, json};
+use std::collections::BTreeMap;
+use std::sync::Mutex;
 
 pub const RECIPE: &str = include_str!("../../../examples/delivery.recipe.json");
 const STEPS: u32 = 120;
@@ -51,11 +53,11 @@ const THEMES: [(&[&str], &[&str]); 6] = [
     ),
     (&[], &["session send", "session send", "session wait", "session stop", "budgeted ", "budgeted ", "workflow mode"]),
     (
-        &["workflow import"],
+        &["import ", "workflow run"],
         &["workflow run", "workflow run", "workflow wait", "workflow retry", "workflow stop", "workflow runs"],
     ),
     (
-        &["tree on", "timeline on", "tree create", "tree create", "tree create"],
+        &["tree on", "timeline on", "tree create", "branch "],
         &[
             "tree create",
             "tree send",
@@ -131,8 +133,10 @@ impl Run {
             }
             commands.extend(usual);
         }
+        // Some people keep their hands off, so that long work gets to its end.
+        let first_kind = self.inputs.random.choice([0, 0, 7]).unwrap();
         for _ in 0..STEPS {
-            match self.inputs.random.u8(..40) {
+            match self.inputs.random.u8(first_kind..40) {
                 0..=8 => {
                     let command = self.inputs.random.choice(&commands).unwrap();
                     self.begin(command)
@@ -175,7 +179,25 @@ impl Run {
     fn begin(&mut self, words: &str) {
         let ((name, action), commands) = (words.split_once(' ').unwrap(), items(&CATALOG["commands"]));
         match name {
+            "approval" if !self.inputs.knows("approvalId") => {}
             "invite" => self.command(person(), "social", json!({"action": "invite", "bot": "Chief"})),
+            "import" => {
+                let revision = self.read("main", "workflow", json!({"action": "list"}))["revision"].take();
+                self.command(
+                    person(),
+                    "workflow",
+                    json!({"action": "import", "file": RECIPE_FILE, "expectedRevision": revision}),
+                );
+            }
+            "branch" => {
+                for (name, parent) in [("A", "Chief"), ("B", "A"), ("C", "A"), ("D", "B")] {
+                    self.command(
+                        person(),
+                        "tree",
+                        json!({"action": "create", "name": name, "role": "helps", "parent": parent}),
+                    );
+                }
+            }
             "friend" => {
                 let token = self.inputs.token("msg");
                 self.ledger.from_friend.extend(self.server.friend_writes(&token).then_some(token));
@@ -256,6 +278,7 @@ impl Run {
         }
         let is_trap = self.inputs.random.bool();
         self.log(|| if is_trap { "TRAP" } else { "KILL" }.into());
+        self.ledger.reach(if is_trap { "traps" } else { "kills" }, 1);
         if !is_trap {
             self.waiting.clear();
             self.ledger.offered.clear();
@@ -281,6 +304,7 @@ impl Run {
             }
             Err(error) => {
                 assert!(error.is_fatal(), "{error:?}");
+                self.ledger.reach("failed commits", 1);
                 self.next_tick_at = Some(0);
             }
         }
@@ -406,9 +430,16 @@ impl Run {
 
 #[test]
 fn simulation() {
-    super::for_each_seed(300, |seed| {
+    static REACHED: Mutex<BTreeMap<&str, usize>> = Mutex::new(BTreeMap::new());
+    let runs = super::for_each_seed(1000, |seed| {
         let mut run = Run::new(seed, false);
         run.live();
         run.audit();
+        let mut reached = REACHED.lock().unwrap();
+        run.ledger.reached.iter().for_each(|(mark, times)| *reached.entry(mark).or_default() += times);
     });
+    // A simulation that no longer gets anywhere would pass too.
+    let reached = REACHED.lock().unwrap();
+    eprintln!("{runs} runs reached {reached:#?}");
+    assert!(runs < 1000 || reached.len() == 11 && reached.values().all(|times| *times >= 20));
 }
