@@ -11,7 +11,7 @@ WEB := host-harness/web
 PAGE := $(WEB)/dist/app.js
 
 .PHONY: help build run test test-examples test-registry test-model bench reference lint lint-scripts wasm-target
-.PHONY: node-package test-hosts lint-node page test-web lint-web
+.PHONY: node-package test-hosts lint-node page test-web lint-web test-postgres
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -47,7 +47,10 @@ run: build ## Watch a team work through a question, on your model or a scripted 
 
 test: build ## Run the tests, which need no network and no key
 	$(CARGO) test --release --locked -p pbot-guest
-	$(CARGO) test --release --locked -p pbot
+	$(CARGO) test --release --locked -p pbot -- --skip store::postgres::
+
+test-postgres: build ## Test the PostgreSQL store, on servers that the tests start from Debian's package
+	$(CARGO) test --release --locked -p pbot --test e2e store::postgres::
 
 test-examples: build ## Test pbot mcp with the official client, and the composition and Python examples
 	examples/compose/build.sh
