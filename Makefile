@@ -11,7 +11,7 @@ WEB := host-harness/web
 PAGE := $(WEB)/dist/app.js
 
 .PHONY: help build run test test-examples test-registry test-model bench reference lint lint-scripts wasm-target
-.PHONY: node-package test-hosts lint-node page test-web lint-web test-postgres
+.PHONY: node-package test-hosts lint-node page test-web lint-web test-postgres soak fuzz
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -67,6 +67,15 @@ test-hosts: node-package tests/hosts/node_modules/.package-lock.json ## Test the
 
 test-web: node-package tests/hosts/node_modules/.package-lock.json tests/web/node_modules/.package-lock.json ## Test the page in Chromium, alone and in dsh
 	$(WITH_NODE) node --test --test-concurrency=2 --test-timeout=600000 'tests/web/*.test.ts'
+
+soak: RUNS = 100000
+soak: KILLS = 200
+soak: build ## Simulate RUNS=100000 random lives of the engine, then kill the real program KILLS=200 times
+	PBOT_RUNS=$(RUNS) $(CARGO) test --release --locked -p pbot-guest sim::run -- --nocapture
+
+fuzz: RUNS = 20000
+fuzz: ## Give the engine RUNS=20000 rounds of mangled input
+	PBOT_RUNS=$(RUNS) $(CARGO) test --release --locked -p pbot-guest sim::fuzz -- --nocapture
 
 bench: build ## Measure pbot beside other frameworks; SUITE=team runs one suite, REPEATS=9 more runs
 	@python3 tests/bench/run.py $(SUITE) $(if $(REPEATS),--repeats $(REPEATS))
