@@ -18,6 +18,7 @@ mod secrets;
 pub mod settings;
 pub mod social;
 mod sqlite;
+pub mod store;
 pub mod tools;
 pub mod wit;
 

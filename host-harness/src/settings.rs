@@ -42,6 +42,9 @@ pub struct Settings {
     pub runners: RunnerSettings,
     /// Where bots meet those of friends.
     pub social: SocialSettings,
+    /// Where workspaces and the library are stored, if not on this machine.
+    #[serde(deserialize_with = "crate::store::table")]
+    pub store: Option<crate::store::StoreSettings>,
     /// The folder of the file, against which its relative paths are resolved.
     #[serde(skip)]
     folder: PathBuf,

@@ -2,13 +2,13 @@
 
 use crate::Storage;
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
 use std::fs::DirBuilder;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
-/// Covers the tables here and the rows that the guest keeps in them.
+/// Of the tables here. The rows in them have a version of their own, which the guest keeps.
 const FORMAT_VERSION: i32 = 1;
 const APPLICATION_ID: i32 = i32::from_be_bytes(*b"pbot");
 /// With row ids, since large values make a `WITHOUT ROWID` table slow to search.
@@ -36,6 +36,42 @@ impl SqliteStorage {
         Self::open(Path::new(":memory:"), Path::new(":memory:"))
     }
 
+    /// Opens an existing workspace store to read it, beside any owner.
+    pub fn inspect(workspace_file: &Path, library_file: &Path) -> Result<Self> {
+        let open = || {
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+            let connection = Connection::open_with_flags(workspace_file, flags)?;
+            ensure!(!check_header(&connection)?, "it is not a pbot store");
+            Ok(connection)
+        };
+        let workspace = open().with_context(|| format!("cannot read the store {}", workspace_file.display()))?;
+        Ok(Self { workspace, library_file: library_file.into(), library: None })
+    }
+
+    /// What SQLite finds wrong with the pages and indexes of both files.
+    pub fn damage(&mut self) -> Vec<String> {
+        let check = |connection: &mut Connection| {
+            let mut select =
+                connection.prepare("SELECT * FROM pragma_integrity_check(5) WHERE integrity_check != 'ok'")?;
+            select.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()
+        };
+        let mut found = vec![];
+        for (scope, name) in [(Scope::Workspace, "store"), (Scope::Library, "library")] {
+            if scope == Scope::Workspace || self.library_file.exists() {
+                let lines =
+                    self.with(scope, check).unwrap_or_else(|error| vec![crate::store::explain(error).to_string()]);
+                found.extend(lines.iter().map(|line| format!("the {name}'s file is damaged: {line}")));
+            }
+        }
+        found
+    }
+
+    /// Leaves each file whole by itself, and readable from a read-only disk.
+    pub(crate) fn seal(self) -> Result<()> {
+        let connections = std::iter::once(&self.workspace).chain(&self.library);
+        Ok(connections.into_iter().try_for_each(|open| open.execute_batch("PRAGMA journal_mode = DELETE"))?)
+    }
+
     fn with<T>(
         &mut self,
         scope: Scope,
@@ -55,15 +91,7 @@ fn connect(file: &Path) -> Result<Connection> {
     let open = || {
         DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
         let mut connection = Connection::open(file)?;
-        let header = "SELECT * FROM pragma_application_id, pragma_user_version";
-        let (application, version): (i32, i32) = connection.query_row(header, [], |row| row.try_into())?;
-        let is_new = (application, version) == (0, 0);
-        if !is_new && application != APPLICATION_ID {
-            bail!("it is not a pbot store");
-        }
-        if version > FORMAT_VERSION {
-            bail!("it has format version {version}, and this pbot reads up to {FORMAT_VERSION}; upgrade pbot");
-        }
+        let is_new = check_header(&connection)?;
         use_write_ahead_log(&connection)?;
         // Without `fullfsync`, macOS leaves a commit in the drive's cache.
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
@@ -76,9 +104,20 @@ fn connect(file: &Path) -> Result<Connection> {
             transaction.pragma_update(None, "user_version", FORMAT_VERSION)?;
             transaction.commit()?;
         }
-        Ok(connection)
+        anyhow::Ok(connection)
     };
     open().with_context(|| format!("cannot open the store {}", file.display()))
+}
+
+/// Says whether the file is new.
+fn check_header(connection: &Connection) -> Result<bool> {
+    let header = "SELECT *, NOT EXISTS (SELECT * FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    let (application, version, is_new): (i32, i32, bool) = connection.query_row(header, [], |row| row.try_into())?;
+    ensure!(is_new || application == APPLICATION_ID, "it is not a pbot store");
+    if version > FORMAT_VERSION {
+        bail!("it has format version {version}, and this pbot reads up to {FORMAT_VERSION}; upgrade pbot");
+    }
+    Ok(is_new)
 }
 
 /// SQLite does not wait by itself when two processes create the library at once.
@@ -150,10 +189,7 @@ impl Storage for SqliteStorage {
 
     fn reader(&self) -> Option<Box<dyn Storage>> {
         let file = self.workspace.path().filter(|file| !file.is_empty())?;
-        let workspace =
-            Connection::open_with_flags(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)
-                .ok()?;
-        Some(Box::new(Self { workspace, library_file: self.library_file.clone(), library: None }))
+        Some(Box::new(Self::inspect(file.as_ref(), &self.library_file).ok()?))
     }
 
     fn stand_still(&mut self, is_still: bool) {

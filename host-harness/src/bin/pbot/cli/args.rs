@@ -66,6 +66,9 @@ pub enum Command {
     Serve {
         #[arg(long, hide = true)]
         tethered: bool,
+        /// Wait for the workspace to lose its owner, and then take over
+        #[arg(long)]
+        standby: bool,
     },
     /// Open the management page in a browser
     Web(crate::web::Web),
@@ -73,6 +76,15 @@ pub enum Command {
     Mcp,
     /// End the workspace's owner, interrupting its work
     Stop,
+    /// Check the settings, keys, sandbox and store
+    Doctor,
+    /// Copy the workspace's store and your library into a new folder; safe while agents work
+    Backup {
+        /// By default a dated folder in .pbot/backups
+        folder: Option<PathBuf>,
+    },
+    /// Make a backup the workspace's store
+    Restore(Restore),
     /// Compile the component beside this program, so that no run has to
     #[command(hide = true)]
     Precompile {
@@ -138,6 +150,18 @@ pub struct Run {
     pub workflow: String,
     /// The goal
     pub task: String,
+}
+
+#[derive(Args)]
+pub struct Restore {
+    /// As `pbot backup` made it
+    pub folder: PathBuf,
+    /// Replace a store that exists, after keeping it in .pbot/backups
+    #[arg(long)]
+    pub replace: bool,
+    /// Replace your library too, which all workspaces share; an empty one is always filled
+    #[arg(long)]
+    pub library: bool,
 }
 
 fn member(text: &str) -> Result<(String, String), &'static str> {

@@ -2,8 +2,10 @@
 
 mod args;
 mod ask;
+mod backup;
 mod chat;
 mod discuss;
+mod doctor;
 mod feature;
 mod follow;
 mod mcp;
@@ -52,6 +54,9 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         }
         return Ok(true);
     }
+    if let Some(Command::Doctor) = command {
+        return Ok(doctor::run(Context::new(directory.as_deref(), component.as_deref()), &options).await);
+    }
     if let Some(Command::Feature(feature)) = &command {
         if feature.len() > 1 && feature[..2] == ["social", "serve"] {
             return crate::social_server::run(&feature[1..]).await.map(|()| true);
@@ -60,13 +65,16 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
     }
     let context = Context::new(directory.as_deref(), component.as_deref())?;
     match command {
-        None | Some(Command::Stop) => chat::run(&context, &options).await,
+        None | Some(Command::Stop | Command::Doctor) => chat::run(&context, &options).await,
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
         Some(Command::Run(run)) => run::run(&context, &options, run).await,
         Some(Command::Web(web)) => crate::web::run(context, &options, web).await.map(|()| true),
         Some(Command::Mcp) => mcp::run(context, &options).await.map(|()| true),
-        Some(Command::Serve { tethered }) => owner::serve(&context, tethered).await.map(|()| true),
+        Some(Command::Backup { folder }) => backup::back_up(&context, &options, folder).await.map(|()| true),
+        Some(Command::Restore(restore)) => backup::restore(&context, &options, restore).await.map(|()| true),
+        Some(Command::Serve { standby: true, .. }) => owner::stand_by(&context).await.map(|()| true),
+        Some(Command::Serve { tethered, .. }) => owner::serve(&context, tethered).await.map(|()| true),
         Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,
         Some(Command::Precompile { wasm }) => {
             Component::load(&context.wasm, &[program_folder().coded("HOST_ERROR")?]).coded("INVALID_COMPONENT")?;

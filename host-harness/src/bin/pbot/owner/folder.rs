@@ -32,6 +32,14 @@ impl Folder {
         self.0.join("store.db")
     }
 
+    /// Where backups go by default, out of agents' sight.
+    pub fn backups(&self) -> Result<PathBuf> {
+        if self.0.symlink_metadata().is_ok() {
+            self.prepare().with_context(|| format!("cannot use {}", self.0.display()))?;
+        }
+        Ok(self.0.join("backups"))
+    }
+
     pub fn chat_history_file(&self) -> PathBuf {
         self.0.join("chat-history.jsonl")
     }
@@ -62,7 +70,7 @@ impl Folder {
 
     fn prepare(&self) -> Result<()> {
         match DirBuilder::new().mode(0o700).create(&self.0) {
-            Ok(()) => return Ok(fs::write(self.0.join(".gitignore"), "*\n")?),
+            Ok(()) => {}
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
             Err(cause) => return Err(cause.into()),
         }
@@ -79,6 +87,11 @@ impl Folder {
         }
         if metadata.mode() & 0o077 != 0 {
             fs::set_permissions(&self.0, Permissions::from_mode(0o700))?;
+        }
+        // Also later, since a kill or a full disk may have come between the folder and this file.
+        let ignore_file = self.0.join(".gitignore");
+        if !fs::metadata(&ignore_file).is_ok_and(|found| found.len() > 0) {
+            fs::write(ignore_file, "*\n")?;
         }
         Ok(())
     }

@@ -8,7 +8,8 @@ mod folder;
 mod protocol;
 mod server;
 mod service;
+pub mod stores;
 
 pub use client::{Client, Need, stop};
 pub use folder::Folder;
-pub use server::serve;
+pub use server::{serve, stand_by};

@@ -3,6 +3,7 @@
 use super::folder::{Folder, is_own_user};
 use super::protocol::{Greeting, Response, Welcome, Writer, split};
 use super::service::{Parting, Purpose, Service};
+use super::stores::OWNER_ELSEWHERE;
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use crate::terminal;
@@ -10,11 +11,13 @@ use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 use tokio::net::UnixStream;
-use tokio::signal::unix::{SignalKind, signal};
+use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// As if killed along with the command.
 const ORPHANED: i32 = 128 + 9;
+const STANDBY_PAUSE: Duration = Duration::from_secs(1);
 
 enum Departure {
     Gone,
@@ -24,9 +27,27 @@ enum Departure {
     Stop(Writer),
 }
 
+/// The signals that ask an owner to leave.
+struct Endings([Signal; 2]);
+
+impl Endings {
+    fn new() -> Result<Self> {
+        let listen_for = |kind| signal(kind).coded("HOST_ERROR");
+        Ok(Self([listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?]))
+    }
+
+    async fn next(&mut self) {
+        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
+    }
+}
+
 /// Started by hand, an owner stays until it is stopped. A `tethered` one has its command on standard
 /// input, and leaves when no command is connected and nothing is live.
 pub async fn serve(context: &Context, tethered: bool) -> Result<()> {
+    own(context, tethered, &mut Endings::new()?).await
+}
+
+async fn own(context: &Context, tethered: bool, endings: &mut Endings) -> Result<()> {
     let folder = Folder::of(&context.root);
     let tether = tethered.then(take_tether).transpose().coded("HOST_ERROR")?;
     let Some(lock) = folder.try_lock().coded("STORAGE_FAILED")? else {
@@ -53,8 +74,7 @@ pub async fn serve(context: &Context, tethered: bool) -> Result<()> {
     let mut connections: FuturesUnordered<_> =
         tether.into_iter().map(|stream| attend(&service, stream, true)).collect();
     let mut live = service.host.live();
-    let listen_for = |kind| signal(kind).coded("HOST_ERROR");
-    let (mut interrupt, mut terminate) = (listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?);
+    let mut outcome = Ok(());
     let last_connection = loop {
         let mut parting = None;
         tokio::select! {
@@ -68,8 +88,11 @@ pub async fn serve(context: &Context, tethered: bool) -> Result<()> {
                 connections.extend(is_own_user(&stream).then(|| attend(&service, stream, false)));
             }
             changed = live.changed() => if changed.is_err() { break None },
-            _ = interrupt.recv() => break None,
-            _ = terminate.recv() => break None,
+            reason = service.tenure.ended() => {
+                outcome = Err(Failure::new("STORAGE_FAILED", reason));
+                break None;
+            }
+            () = endings.next() => break None,
         }
         let is_leaving = tethered && connections.is_empty() && !*live.borrow();
         if let Some(writer) = &mut parting {
@@ -85,7 +108,27 @@ pub async fn serve(context: &Context, tethered: bool) -> Result<()> {
     // Lets the cancelled calls end their processes.
     tokio::task::yield_now().await;
     drop((service, lock, last_connection));
-    Ok(())
+    outcome
+}
+
+/// `pbot serve --standby`: takes the workspace as soon as it has no live owner, and again after losing it.
+pub async fn stand_by(context: &Context) -> Result<()> {
+    let mut last_said = String::new();
+    let mut endings = Endings::new()?;
+    loop {
+        match own(context, false, &mut endings).await {
+            Err(Failure { code, message }) if ["CONFLICT", OWNER_ELSEWHERE, "STORAGE_FAILED"].contains(&&*code) => {
+                if message != last_said {
+                    terminal::note(&format!("Standing by: {message}"));
+                }
+                last_said = message;
+            }
+            outcome => return outcome,
+        }
+        if tokio::time::timeout(STANDBY_PAUSE, endings.next()).await.is_ok() {
+            return Ok(());
+        }
+    }
 }
 
 fn take_tether() -> anyhow::Result<UnixStream> {

@@ -1,7 +1,7 @@
 //! The engine as the command line sets it up, and one connection's use of it.
 
-use super::folder::Folder;
 use super::protocol::{self, Reader, Request, Response, Welcome, Writer};
+use super::stores;
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use futures_util::StreamExt;
@@ -14,7 +14,7 @@ use pbot::social::Social;
 use pbot::tools::{HostTools, McpServer, Runners, ShellSettings};
 use pbot::wit::command::{Invocation, Reply};
 use pbot::wit::driver::Limits;
-use pbot::{Event, Host, Secrets, Setup, SqliteStorage, settings};
+use pbot::{Event, Host, Secrets, Setup, settings};
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
@@ -34,6 +34,7 @@ pub enum Purpose {
 
 pub struct Service {
     pub host: Host,
+    pub tenure: pbot::store::Tenure,
     providers: Arc<Providers>,
     social: Social,
     runners: Runners,
@@ -72,18 +73,15 @@ impl Service {
         let folders = || anyhow::Ok((settings::config_dir()?, settings::data_dir()?, settings::cache_dir()?));
         let (config_dir, data_dir, cache_dir) = folders().coded("INVALID_SETTINGS")?;
         let library_dir = data_dir.join("library");
-        let storage = match purpose {
-            Purpose::ReadNothing => SqliteStorage::open(":memory:".as_ref(), &library_dir.join("library.db")),
-            _ => SqliteStorage::open(&Folder::of(root).store_file(), &library_dir.join("library.db")),
-        };
         let secrets = Secrets::default();
+        let (storage, tenure) = stores::open(context, purpose, &secrets).await?;
         let social = Social::new(library_dir.join("social"), purpose == Purpose::Work, secrets.clone());
         social.choose(settings.social.server.clone());
         let guard = Arc::new(Guard::new(root, vec![context.settings_file.clone(), config_dir, library_dir, cache_dir]));
         let providers = Arc::new(Providers::new(secrets.clone()));
         providers.configure(settings.provider_table(None));
         let filesystem = GuardedFilesystem::new(guard.clone(), secrets.clone());
-        let mut setup = Setup::new(root, storage.coded("STORAGE_FAILED")?, providers.clone(), filesystem);
+        let mut setup = Setup::new(root, storage, providers.clone(), filesystem);
 
         let servers = if purpose == Purpose::Work { settings.mcp.clone() } else { Default::default() };
         let tools = Arc::new(HostTools::start(guard.clone(), settings.shell.clone(), servers, secrets.clone()).await);
@@ -110,6 +108,7 @@ impl Service {
         let component_id = context.wasm.id().into();
         Ok(Self {
             host,
+            tenure,
             providers,
             social,
             runners,
