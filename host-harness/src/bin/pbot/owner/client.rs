@@ -84,7 +84,7 @@ impl Client {
             if let Some(client) = Self::find(context).await? {
                 return Ok(client);
             }
-            if need == Need::Read && !folder.store_file().exists() {
+            if need == Need::Read && !folder.store_file().exists() && context.settings.store.is_none() {
                 return Self::here(context, None).await;
             }
             match (folder.try_lock().coded("STORAGE_FAILED")?, need) {
