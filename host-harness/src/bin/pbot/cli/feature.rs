@@ -9,7 +9,7 @@ use crate::{social_choice, terminal};
 use anyhow::Context as _;
 use clap::{CommandFactory, FromArgMatches};
 use indicatif::{ProgressBar, ProgressStyle};
-use pbot::catalog::{Access, Catalog};
+use pbot::catalog::{Access, Catalog, Command};
 use pbot::wit::command::{Fraction, Invocation, Reply};
 use pbot::wit::types::Caller;
 use serde_json::Value;
@@ -27,8 +27,7 @@ pub async fn run(context: &Context, name: &str, arguments: &[OsString], as_json:
         let Some(command) = catalog.command(name) else {
             return Err(super::usage(full_parser(&catalog).try_get_matches_from(arguments).err(), name));
         };
-        let parser = words::parser(command);
-        let parser = Cli::command().subcommand(if name == "social" { social_choice::extend(parser) } else { parser });
+        let parser = Cli::command().subcommand(parser_of(command));
         let matches = parser.try_get_matches_from(arguments).map_err(|error| super::usage(Some(error), name))?;
         let mut options = Options::from_arg_matches(&matches).map_err(|error| super::usage(Some(error), name))?;
         let choice = matches.subcommand_matches(name).and_then(|own| own.subcommand().filter(|_| name == "social"));
@@ -92,11 +91,17 @@ pub fn local_catalog(context: &Context) -> Result<Catalog> {
 /// With every command, for help and for suggestions.
 pub fn full_parser(catalog: &Catalog) -> clap::Command {
     let parser = Cli::command()
+        .mut_subcommands(words::examples::of_own_command)
         .allow_external_subcommands(false)
         .external_subcommand_value_parser(None::<clap::builder::ValueParser>);
     let features: Vec<_> =
         catalog.commands.iter().filter(|command| parser.find_subcommand(&command.name).is_none()).collect();
-    parser.subcommands(features.into_iter().map(words::parser))
+    parser.subcommands(features.into_iter().map(parser_of))
+}
+
+fn parser_of(command: &Command) -> clap::Command {
+    let parser = words::parser(command);
+    if command.name == "social" { social_choice::extend(parser) } else { parser }
 }
 
 pub fn read_standard_input() -> Result<String> {

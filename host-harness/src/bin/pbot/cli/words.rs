@@ -1,10 +1,14 @@
 //! Feature commands as words and flags, made from the catalog. The engine does all the validating.
 
+pub mod examples;
+
 use crate::failure::{Failure, Result};
+use clap::builder::{PossibleValue, StringValueParser, TypedValueParser};
 use clap::{Arg, ArgAction, ArgMatches};
 use heck::{ToKebabCase, ToShoutySnakeCase};
 use pbot::catalog::{Action, Command, Field};
 use serde_json::{Map, Value};
+use std::ffi::OsStr;
 
 const JSON_WORD: &str = "json-word";
 /// The field that shares its flag with the global `--model`.
@@ -46,7 +50,7 @@ fn with_fields(mut parser: clap::Command, action: &Action) -> clap::Command {
     for field in action.fields.iter().filter(|field| field.name != MODEL) {
         let long = field.name.to_kebab_case();
         let shared = |id: String| {
-            let arg = Arg::new(id).help(help(field));
+            let arg = with_choices(Arg::new(id).help(help(field)), field);
             match field.schema["type"].as_str() {
                 Some("boolean") => arg.action(ArgAction::SetTrue),
                 Some("array") => arg.action(ArgAction::Append).value_name(item_name(field)),
@@ -65,6 +69,33 @@ fn with_fields(mut parser: clap::Command, action: &Action) -> clap::Command {
     parser
 }
 
+/// Offers a field's choices to completions, and still takes any word, which the engine then judges.
+pub fn with_choices(arg: Arg, field: &Field) -> Arg {
+    #[derive(Clone)]
+    struct Choices(Vec<String>);
+
+    impl TypedValueParser for Choices {
+        type Value = String;
+
+        fn parse_ref(&self, parser: &clap::Command, arg: Option<&Arg>, word: &OsStr) -> Result<String, clap::Error> {
+            StringValueParser::new().parse_ref(parser, arg, word)
+        }
+
+        fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+            Some(Box::new(self.0.iter().map(PossibleValue::new)))
+        }
+    }
+
+    match choices(field) {
+        Some(choices) => arg.value_parser(Choices(choices)).hide_possible_values(true),
+        None => arg,
+    }
+}
+
+fn choices(field: &Field) -> Option<Vec<String>> {
+    Some(field.schema["enum"].as_array()?.iter().filter_map(Value::as_str).map(String::from).collect())
+}
+
 /// The fields of a list's items, where they are objects.
 fn item_fields(field: &Field) -> impl Iterator<Item = &String> {
     field.schema["items"]["properties"].as_object().into_iter().flat_map(Map::keys)
@@ -80,11 +111,7 @@ fn help(field: &Field) -> String {
     let mut notes = vec![];
     notes.extend(field.required.then(|| "required".to_owned()));
     notes.extend((schema["type"] == "array" && !field.positional).then(|| "may be repeated".to_owned()));
-    notes.extend(
-        schema["enum"]
-            .as_array()
-            .map(|values| values.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" or ")),
-    );
+    notes.extend(choices(field).map(|choices| choices.join(" or ")));
     notes.extend(schema.get("maximum").map(|maximum| format!("{}-{maximum}", schema["minimum"])));
     notes.extend(
         schema
