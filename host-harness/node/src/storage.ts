@@ -1,12 +1,17 @@
 // The `storage` import on SQLite, in the wasmtime host's format: a file for each scope.
 
-import { mkdirSync } from "node:fs";
-import { dirname } from "node:path";
+import { existsSync, mkdirSync, readFileSync, statSync } from "node:fs";
+import { dirname, join } from "node:path";
 import { DatabaseSync, type StatementSync } from "node:sqlite";
 import { messageOf, PbotError } from "./errors.ts";
+import { xdg } from "./folders.ts";
 import type { storage } from "./wit.ts";
 
+/** Of the tables here. The rows in them have a version of their own, which the guest keeps. */
 const FORMAT_VERSION = 1;
+/** The command line leaves a short note in place of a store that is in PostgreSQL. No SQLite store is as short. */
+const MAX_POINTER_BYTES = 8192;
+const POINTER = "This workspace is stored in PostgreSQL.";
 const APPLICATION_ID = Buffer.from("pbot").readInt32BE();
 
 const SCHEMA = `
@@ -19,6 +24,15 @@ const SCHEMA = `
   COMMIT;`;
 
 const SCAN = "SELECT key, CAST(value AS BLOB) AS value FROM entries WHERE key >= ? AND key < ? ORDER BY key";
+
+/** Whether the store is in PostgreSQL, or the user's settings say that a new one must be. */
+function belongsInPostgres(file: string): boolean {
+  const size = statSync(file, { throwIfNoEntry: false })?.size;
+  if (size !== undefined) return size < MAX_POINTER_BYTES && readFileSync(file, "utf8").startsWith(POINTER);
+  const chosen = process.env.PBOT_CONFIG || join(xdg("XDG_CONFIG_HOME"), "pbot");
+  const settings = [join(chosen, "config.toml"), chosen].find((path) => existsSync(path) && statSync(path).isFile());
+  return settings !== undefined && /^\s*\[?\s*["']?store["']?\s*[\].=]/m.test(readFileSync(settings, "utf8"));
+}
 
 class Store {
   readonly database: DatabaseSync;
@@ -39,6 +53,8 @@ class Store {
       }
       // Without `fullfsync`, macOS leaves a commit in the drive's cache.
       database.exec("PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;");
+      // What a person has had forgotten must not linger in free pages.
+      database.exec("PRAGMA secure_delete = ON;");
       if (isNew) database.exec(SCHEMA);
     } catch (cause) {
       database?.close();
@@ -90,6 +106,10 @@ export class SqliteStorage {
   #library: Store | undefined;
 
   constructor(workspaceFile: string, libraryFile: string) {
+    if (belongsInPostgres(workspaceFile)) {
+      const message = "this workspace is stored in PostgreSQL, which this host cannot reach; use the `pbot` command";
+      throw new PbotError("STORAGE_FAILED", message);
+    }
     this.#workspace = new Store(workspaceFile);
     this.#libraryFile = libraryFile;
   }
