@@ -7,7 +7,7 @@ use heck::ToShoutySnakeCase;
 use pbot::files::{Guard, GuardedFilesystem};
 use pbot::wit::model::{Failure, FailureKind, ModelInfo, Part, Reply, Request, Stop, Tokens, ToolCall};
 use pbot::wit::types::{Caller, Role, Route};
-use pbot::{Component, Deltas, Host, Model, Secrets, Setup, SqliteStorage, Wasm};
+use pbot::{Component, Deltas, Host, Model, Secrets, Setup, SqliteStorage, Storage, Wasm};
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -15,6 +15,9 @@ use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot};
 
 type Answer = oneshot::Sender<Result<Reply, Failure>>;
+
+/// Opens the store of the workspace at a path. It may block.
+type Opener = Arc<dyn Fn(&Path) -> Box<dyn Storage> + Send + Sync>;
 
 /// Hands each request to the scenario.
 struct Relay(mpsc::UnboundedSender<(Request, Answer)>);
@@ -33,6 +36,7 @@ impl Model for Relay {
 
 struct Stage {
     root: PathBuf,
+    open: Opener,
     relay: Arc<Relay>,
     requests: mpsc::UnboundedReceiver<(Request, Answer)>,
     held: Vec<Answer>,
@@ -41,7 +45,8 @@ struct Stage {
 
 impl Stage {
     async fn start(&self, component: &Component) -> Host {
-        let storage = SqliteStorage::open(&self.root.join(".pbot/store.db"), &self.root.join("../library.db"));
+        let (open, root) = (self.open.clone(), self.root.clone());
+        let storage = tokio::task::spawn_blocking(move || open(&root)).await;
         let files = GuardedFilesystem::new(Arc::new(Guard::new(&self.root, vec![])), Secrets::default());
         Host::start(component, Setup::new(&self.root, storage.unwrap(), self.relay.clone(), files)).await.unwrap()
     }
@@ -148,6 +153,12 @@ fn fits(actual: &Value, expected: &Value) -> bool {
 
 #[tokio::test]
 async fn every_conformance_scenario_passes() {
+    run_all(|root| Box::new(SqliteStorage::open(&root.join(".pbot/store.db"), &root.join("../library.db")).unwrap()))
+        .await;
+}
+
+pub async fn run_all(open: impl Fn(&Path) -> Box<dyn Storage> + Send + Sync + 'static) {
+    let open: Opener = Arc::new(open);
     let cache = Path::new(env!("CARGO_BIN_EXE_pbot")).parent().unwrap();
     let component = Component::load(&Wasm::embedded(), &[cache.into()]).unwrap();
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/conformance")).unwrap();
@@ -160,7 +171,14 @@ async fn every_conformance_scenario_passes() {
         let root = folder.path().canonicalize().unwrap().join("workspace");
         fs::create_dir(&root).unwrap();
         let (sender, requests) = mpsc::unbounded_channel();
-        let mut stage = Stage { root, relay: Arc::new(Relay(sender)), requests, held: vec![], saved: HashMap::new() };
+        let mut stage = Stage {
+            root,
+            open: open.clone(),
+            relay: Arc::new(Relay(sender)),
+            requests,
+            held: vec![],
+            saved: HashMap::new(),
+        };
         let mut host = stage.start(&component).await;
         for step in scenario["steps"].as_array().unwrap() {
             let (name, step) = (&scenario["name"], stage.fill(step));

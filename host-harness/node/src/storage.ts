@@ -9,7 +9,7 @@ import type { storage } from "./wit.ts";
 
 /** Of the tables here. The rows in them have a version of their own, which the guest keeps. */
 const FORMAT_VERSION = 1;
-/** The command line leaves a short note in place of a store that is in PostgreSQL. No SQLite store is as short. */
+/** The command line leaves a short note in place of a store that is in PostgreSQL. */
 const MAX_POINTER_BYTES = 8192;
 const POINTER = "This workspace is stored in PostgreSQL.";
 const APPLICATION_ID = Buffer.from("pbot").readInt32BE();
