@@ -56,7 +56,8 @@ def test_a_client_is_a_coordinator_and_never_the_person(world):
         async with connect(world) as (session, call):
             tools = [tool.model_dump(by_alias=True) for tool in (await session.list_tools()).tools]
             names = {tool["name"] for tool in tools}
-            assert {"pbot_agent", "pbot_team", "pbot_team_message"} <= names
+            assert {"pbot_agent", "pbot_team", "pbot_team_message", "pbot_tree"} <= names
+            assert {"create_child_bot", "list_children", "message_bot", "message_friend_bot"} <= names
             assert not any(word in name for name in names for word in ["approv", "chat", "records", "session"])
             assert all(tool["inputSchema"]["type"] == "object" for tool in tools)
             assert (await call("pbot_agent", action="start", model="dear"))["error"]["code"] == "FORBIDDEN"

@@ -39,11 +39,14 @@ async function readAttachment(ctx: Context, block: Block): Promise<Attachment> {
 
 /** `config` is that of the plugin's row in the user's patch. */
 export function apply(ctx: Context, config?: Record<string, unknown> | null): void {
-  const { python = true, runners, ...unknown } = config ?? {};
+  const { python = true, runners, socialServer, ...unknown } = config ?? {};
   const isValid = typeof python === "boolean" && Object.keys(unknown).length === 0;
   if (!isValid)
-    ctx.logger.warn("pbot: its config takes only runners, and python as true or false; got %s", JSON.stringify(config));
-  const sessions = new Sessions(ctx, runners as Setup["runners"]);
+    ctx.logger.warn(
+      "pbot: its config takes only runners, socialServer, and python as true or false; got %s",
+      JSON.stringify(config),
+    );
+  const sessions = new Sessions(ctx, runners as Setup["runners"], socialServer);
   ctx.effect(() => () => sessions.close());
   if (isValid && python) sessions.python.prepareIfAbsent(process.cwd());
 

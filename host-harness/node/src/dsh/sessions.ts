@@ -7,6 +7,7 @@ import { Coordinator } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
 import type { Setup } from "../engine.ts";
 import { SharedPython } from "../python/shared.ts";
+import { socialOrWarn } from "../social.ts";
 import type { Agent, Context } from "./api.ts";
 import { DshModels } from "./model.ts";
 import { Panel } from "./panel.ts";
@@ -18,14 +19,16 @@ export class Sessions {
   readonly panel = new Panel();
   readonly #ctx: Context;
   readonly #runners: Setup["runners"];
+  readonly #socialServer: unknown;
   readonly #models: DshModels;
   readonly #tools: DshTools;
   readonly #workspaces = new Map<string, Workspace>();
   readonly #coordinators = new Map<string, Coordinator>();
 
-  constructor(ctx: Context, runners: Setup["runners"]) {
+  constructor(ctx: Context, runners: Setup["runners"], socialServer: unknown) {
     this.#ctx = ctx;
     this.#runners = runners;
+    this.#socialServer = socialServer;
     this.#models = new DshModels(ctx, (agentId, text) => {
       for (const listener of this.panel.deltas) listener({ type: "delta", agentId, text });
     });
@@ -68,6 +71,7 @@ export class Sessions {
   workspace(folder: string): Workspace {
     const root = realpathSync.native(folder);
     const home = process.env.DSH_HOME || join(homedir(), ".dsh");
+    const onFault = (message: string) => this.#ctx.logger.warn("%s", message);
     const workspace =
       this.#workspaces.get(root) ??
       new Workspace({
@@ -76,10 +80,11 @@ export class Sessions {
         model: this.#models,
         tools: this.#tools,
         runners: this.#runners,
+        http: socialOrWarn(this.#socialServer, onFault),
         python: this.python.lendTo(root),
         skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), join(homedir(), ".agents/skills")],
         hidden: [".env", ".credentials.yaml"].map((name) => join(home, name)),
-        onFault: (message) => this.#ctx.logger.warn("%s", message),
+        onFault,
       });
     this.#workspaces.set(root, workspace);
     return workspace;

@@ -21,14 +21,23 @@ export interface Approval {
   approvalId: string;
   session: string;
   agentName: string;
-  kind: "approval" | "question";
+  kind: "approval" | "question" | "message";
   summary: string;
+  /** A held message's text, with which its summary ends. */
+  draft?: string;
   state: string;
 }
 
 export interface Decision {
   action: "approve" | "reject";
   answer?: string;
+  /** What to send in place of a held message. */
+  text?: string;
+}
+
+/** What is asked, with the person's own wording in place of a held message's. */
+export function summaryWith({ summary, draft = "" }: Approval, text: string | undefined): string {
+  return text === undefined ? summary : summary.slice(0, summary.length - draft.length) + text;
 }
 
 /** What a host tells of one of its main sessions. */

@@ -6,7 +6,7 @@ import type { Coordinator } from "../embedded/coordinator.ts";
 import { absolute, judgeWrite } from "../embedded/write-guard.ts";
 import { SharedPython } from "../python/shared.ts";
 import { registerCommand } from "./command.ts";
-import { attach, noticeMessage, printable } from "./session.ts";
+import { attach, noticeMessage, printable, SOCIAL_FLAG } from "./session.ts";
 import { SHELL_FLAG } from "./shell.ts";
 
 /** Stands where a workflow's result will be. The model reads it only if no result came. */
@@ -37,6 +37,11 @@ export default function pbot(pi: ExtensionAPI): void {
     description: "Whether pbot's specialists may use the shell: ask, allow or off",
     type: "string",
     default: "ask",
+  });
+
+  pi.registerFlag(SOCIAL_FLAG, {
+    description: "The Bot Social server through which pbot's bots talk with friends' bots",
+    type: "string",
   });
 
   registerCommand(pi, coordinator);

@@ -3,11 +3,14 @@
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, SessionManager } from "@earendil-works/pi-coding-agent";
-import { type Approval, Coordinator, type Decision, type Notices } from "../embedded/coordinator.ts";
+import { type Approval, Coordinator, type Decision, type Notices, summaryWith } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
 import type { SharedPython } from "../python/shared.ts";
+import { socialOrWarn } from "../social.ts";
 import { piModels } from "./model.ts";
 import { piShell } from "./shell.ts";
+
+export const SOCIAL_FLAG = "pbot-social";
 
 const NOTICE = "pbot-notice";
 
@@ -26,19 +29,32 @@ export function show(ctx: ExtensionContext, text: string, level: "info" | "warni
   else console.error(printable(text));
 }
 
-async function ask(ctx: ExtensionContext, approval: Approval, signal: AbortSignal): Promise<Decision | undefined> {
-  const title = printable(`${approval.agentName} asks: ${approval.summary}`);
+/** `text` is what the person has made of a held message. */
+async function ask(
+  ctx: ExtensionContext,
+  approval: Approval,
+  signal: AbortSignal,
+  text?: string,
+): Promise<Decision | undefined> {
+  const title = printable(`${approval.agentName} asks: ${summaryWith(approval, text)}`);
   if (approval.kind === "question") {
     const answer = await ctx.ui.input(title, undefined, { signal });
     return answer?.trim() ? { action: "approve", answer } : undefined;
   }
-  const choice = await ctx.ui.select(title, ["Reject", "Approve"], { signal });
-  return choice ? { action: choice === "Approve" ? "approve" : "reject" } : undefined;
+  const choices = approval.kind === "message" ? ["Reject", "Approve", "Edit"] : ["Reject", "Approve"];
+  const choice = await ctx.ui.select(title, choices, { signal });
+  if (choice === "Edit") {
+    const edited = await ctx.ui.editor("Edit the message", text ?? printable(approval.draft ?? ""));
+    return signal.aborted ? undefined : ask(ctx, approval, signal, edited?.trim() ? edited : text);
+  }
+  if (choice === "Approve") return { action: "approve", text };
+  return choice ? { action: "reject" } : undefined;
 }
 
 export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPython): Coordinator {
   const { cwd: root, sessionManager: log } = ctx;
   const projectSkills = ctx.isProjectTrusted() ? [join(root, ".pi/skills")] : [];
+  const onFault = (message: string) => show(ctx, message, "warning");
   const workspace = new Workspace({
     root,
     host: "pi",
@@ -47,7 +63,8 @@ export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPy
     python: python.lendTo(root),
     skillFolders: [...projectSkills, join(getAgentDir(), "skills"), join(homedir(), ".agents/skills")],
     hidden: ["auth.json", "models.json"].map((name) => join(getAgentDir(), name)),
-    onFault: (message) => show(ctx, message, "warning"),
+    http: socialOrWarn(pi.getFlag(SOCIAL_FLAG) ?? process.env.PBOT_SOCIAL_SERVER, onFault),
+    onFault,
   });
   // pi shows one dialog at a time.
   let dialogs: Promise<unknown> = Promise.resolve();
