@@ -5,13 +5,17 @@ import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
 import type { Page } from "playwright-core";
+import { startRelay } from "../hosts/support/relay.ts";
 import { counts, follow, press, sees, visit } from "./support/browser.ts";
 import { fill } from "./support/sample.ts";
+import { befriend, planTrip } from "./support/trip.ts";
 
 const LOOKS = [
   { name: "wide", size: { width: 1280, height: 800 }, colorScheme: "light" },
   { name: "narrow", size: { width: 390, height: 780 }, colorScheme: "dark" },
 ] as const;
+
+const open = (page: Page, path: string) => page.evaluate((path) => location.assign(`#/${path}`), path);
 
 async function check(page: Page, name: string): Promise<void> {
   await counts(page.locator(".skeleton"), 0);
@@ -52,20 +56,19 @@ test("every view fits wide and narrow windows, light and dark, with no serious f
     ["ended-run", `runs/${endedRun}`, "Each claim now has a test"],
     ["workspace", "workspace", "local/m"],
   ];
-  const open = (path: string) => page.evaluate((path) => location.assign(`#/${path}`), path);
   for (const [name, path, words] of views) {
-    await open(path);
+    await open(page, path);
     await sees(page, words);
     await check(page, name);
   }
-  await open("history");
+  await open(page, "history");
   await page.getByLabel("Search exact words").fill("checkout");
   await page.getByText("Filters").click();
   await page.locator("mark").first().click();
   await sees(page, "Part of");
   await check(page, "history");
 
-  await open("workflows/saved/delivery");
+  await open(page, "workflows/saved/delivery");
   await press(page, "Edit");
   await check(page, "editor");
   await page.keyboard.press("Escape");
@@ -74,4 +77,33 @@ test("every view fits wide and narrow windows, light and dark, with no serious f
   await follow(page, "Pricing review");
   await sees(page, "第 2/3 轮");
   await check(page, "chinese");
+});
+
+test("so do the tree, the timeline and social", async (t) => {
+  const { site, page } = await visit(t, "timeline");
+  const relay = await startRelay();
+  t.after(() => relay.close());
+  await page.evaluate(axe.source);
+  const { travelId } = await planTrip(site);
+  await sees(page, "Still waiting");
+  await sees(page, "Travel → Hotels");
+  await check(page, "timeline");
+  const { chatId, friend } = await befriend(site, relay.url);
+  t.after(() => friend.pbot("stop").then(() => friend.remove()));
+  for (const [name, path, words] of [
+    ["friend", `bots/chat/${chatId}`, "wants to send a message"],
+    ["bots", "bots", "Choose a bot"],
+    ["bot", `bots/bot/${travelId}`, "for three nights"],
+    ["sharing", `bots/bot/${travelId}/sharing`, "Run shell commands"],
+    ["tree", "bots/tree", "On request"],
+    ["social", "bots/social", "Last heard"],
+  ]) {
+    await open(page, path);
+    await sees(page, words);
+    await check(page, name);
+  }
+  await press(page, "切换到中文");
+  await follow(page, "时间线");
+  await sees(page, "谁在等谁");
+  await check(page, "timeline-chinese");
 });

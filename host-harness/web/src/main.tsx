@@ -5,6 +5,8 @@ import "./styles/base.css";
 import "./styles/layout.css";
 import "./styles/messages.css";
 import "./styles/figures.css";
+import "./styles/bots.css";
+import "./styles/timeline.css";
 
 followChanges();
 render(<Shell />, document.body);

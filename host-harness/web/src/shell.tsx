@@ -72,6 +72,10 @@ function Preferences() {
 }
 
 function Navigation({ current, status }: { current: View; status?: Status }) {
+  // A narrow window has no room for them all.
+  useEffect(() => {
+    document.querySelector("[aria-current=page]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+  }, [current]);
   return (
     <nav aria-label={t.views}>
       {VIEWS.map((view) => {

@@ -3,7 +3,7 @@
 import { Cell } from "./cell.ts";
 import { language, words } from "./words.ts";
 
-const t = words({ h: ["h", "小时"], m: ["m", "分"], s: ["s", "秒"] });
+const t = words({ h: ["h", "小时"], m: ["m", "分"], s: ["s", "秒"], ms: ["ms", "毫秒"] });
 
 /** The time, to the second. */
 export const clock = new Cell(Date.now());
@@ -38,5 +38,23 @@ export function duration(ms: number): string {
   if (minutes < 60) return `${minutes}${t.m} ${seconds % 60}${t.s}`;
   return `${Math.floor(minutes / 60)}${t.h} ${minutes % 60}${t.m}`;
 }
+
+/** For times that may be well under a second. One that is not known is a dash. */
+export function preciseDuration(ms: number | null): string {
+  if (ms === null) return "–";
+  if (ms < 1000) return `${Math.round(ms)}${t.ms}`;
+  return ms < 59_950 ? `${(ms / 1000).toFixed(1)}${t.s}` : duration(ms);
+}
+
+const TO_THE_SECOND = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" } as const;
+const seconds = inEachLanguage((locale) => new Intl.DateTimeFormat(locale, TO_THE_SECOND));
+const fractions = inEachLanguage(
+  (locale) => new Intl.DateTimeFormat(locale, { ...TO_THE_SECOND, fractionalSecondDigits: 2 }),
+);
+
+export const timeOfDay = (time: number, isFine = false): string => (isFine ? fractions : seconds)().format(time);
+
+export const fileSize = (bytes: number): string =>
+  bytes < 1024 ? `${bytes} B` : `${number(Math.round(bytes / 1024))} KiB`;
 
 export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1) || path;

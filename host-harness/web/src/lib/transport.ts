@@ -51,9 +51,9 @@ async function encode(command: string, given: Input): Promise<object> {
   return { command, input, uploads: await Promise.all(uploads) };
 }
 
-async function post<T>(body: object, signal?: AbortSignal): Promise<T> {
+async function post<T>(route: string, body: object, signal?: AbortSignal): Promise<T> {
   const request = { method: "POST", headers: { "content-type": "application/json" }, signal };
-  const { result, error } = await fetch("api/call", { ...request, body: JSON.stringify(body) })
+  const { result, error } = await fetch(`api/${route}`, { ...request, body: JSON.stringify(body) })
     .then((response) => response.json())
     .catch(() => ({ error: { code: "UNREACHABLE", message: t.unreachable } }));
   if (error) throw new Refusal(error.code, error.message);
@@ -62,7 +62,7 @@ async function post<T>(body: object, signal?: AbortSignal): Promise<T> {
 
 /** For a command that changes nothing. */
 export async function read<T>(command: string, input: Input = {}): Promise<T> {
-  return post(await encode(command, input), AbortSignal.timeout(MAX_READ_MS));
+  return post("call", await encode(command, input), AbortSignal.timeout(MAX_READ_MS));
 }
 
 /** The last write, if its answer never came. */
@@ -76,7 +76,7 @@ export async function write<T>(command: string, input: Input = {}): Promise<T> {
   const requestKey = repeated ?? crypto.getRandomValues(new Uint32Array(4)).join("-");
   unanswered = undefined;
   try {
-    return await post({ ...body, input: { ...body.input, requestKey } });
+    return await post("call", { ...body, input: { ...body.input, requestKey } });
   } catch (cause) {
     const isLost = cause instanceof Refusal && UNANSWERED.includes(cause.code);
     if (isLost || repeated) unanswered = { call, requestKey };
@@ -86,8 +86,15 @@ export async function write<T>(command: string, input: Input = {}): Promise<T> {
   }
 }
 
-export function download(name: string, content: object): void {
-  const href = URL.createObjectURL(new Blob([JSON.stringify(content, undefined, 2)], { type: "application/json" }));
+/** The host's own doing, since the engine may never choose where its requests go. */
+export const chooseSocialServer = (url: string): Promise<unknown> => post("social-server", { url }).finally(changed);
+
+export const download = (name: string, content: object): void =>
+  downloadBytes(name, JSON.stringify(content, undefined, 2));
+
+/** With no type that a browser would show, since a friend may have made it. */
+export function downloadBytes(name: string, content: BlobPart): void {
+  const href = URL.createObjectURL(new Blob([content], { type: "application/octet-stream" }));
   Object.assign(document.createElement("a"), { href, download: name }).click();
   URL.revokeObjectURL(href);
 }

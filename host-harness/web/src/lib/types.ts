@@ -57,8 +57,10 @@ export interface Approval {
   agentId: string;
   agentName: string;
   createdAt: number;
-  kind: "approval" | "question";
+  kind: "approval" | "question" | "message";
   summary: string;
+  /** A held message's text, with which its summary ends. */
+  draft?: string;
 }
 
 export interface Status {

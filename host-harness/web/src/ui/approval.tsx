@@ -1,10 +1,10 @@
-// A decision that an agent is waiting for.
+// A decision that an agent is waiting for, or a message of its that is held.
 
-import { MessageCircleQuestion, ShieldAlert } from "lucide-preact";
+import { MessageCircleQuestion, Send, ShieldAlert } from "lucide-preact";
 import { useState } from "preact/hooks";
 import { write } from "../lib/transport.ts";
 import type { Approval } from "../lib/types.ts";
-import { words } from "../lib/words.ts";
+import { common, words } from "../lib/words.ts";
 import { Button, Elapsed } from "./basics.tsx";
 
 const t = words({
@@ -16,7 +16,54 @@ const t = words({
   approve: ["Approve", "批准"],
   reject: ["Reject", "拒绝"],
   decline: ["Decline", "不回答"],
+  message: [(name: string) => `${name} wants to send a message`, (name: string) => `${name} 想发送一条消息`],
+  wording: ["What to send", "要发送的内容"],
+  always: ["Approve, and auto-send from now on", "批准，且今后自动发送"],
 });
+
+const focus = (element: HTMLElement | null) => element?.focus();
+
+/** `onAlways` turns auto-send on. */
+export function HeldCard({ approval, onAlways }: { approval: Approval; onAlways?(): unknown }) {
+  const { approvalId, agentName, summary, draft = "" } = approval;
+  const [edited, setEdited] = useState<string>();
+  const approve = () => write("approval", { action: "approve", approvalId, text: edited });
+  const isBlank = edited?.trim() === "";
+  return (
+    <article class="approval" aria-label={t.message(agentName)}>
+      <header class="row">
+        <Send />
+        <strong class="grow">{t.message(agentName)}</strong>
+      </header>
+      <div class="small">{summary.slice(0, summary.length - draft.length)}</div>
+      {edited === undefined ? (
+        <div class="verbatim code">{draft}</div>
+      ) : (
+        <textarea
+          ref={focus}
+          rows={4}
+          aria-label={t.wording}
+          value={edited}
+          onInput={(event) => setEdited(event.currentTarget.value)}
+        />
+      )}
+      <div class="actions">
+        {onAlways && (
+          <Button kind="quiet" disabled={isBlank} onClick={() => approve().then(onAlways)}>
+            {t.always}
+          </Button>
+        )}
+        <Button onClick={() => setEdited(edited === undefined ? draft : undefined)}>
+          {edited === undefined ? common.edit : common.cancel}
+        </Button>
+        <Button onClick={() => write("approval", { action: "reject", approvalId })}>{t.reject}</Button>
+        <Button kind="primary" disabled={isBlank} onClick={approve}>
+          {t.approve}
+        </Button>
+      </div>
+    </article>
+  );
+}
 
 export function ApprovalCard({ approval }: { approval: Approval }) {
   const { approvalId, agentName, kind, summary, createdAt } = approval;
@@ -54,8 +101,9 @@ export function ApprovalCard({ approval }: { approval: Approval }) {
 
 export const Approvals = ({ approvals }: { approvals: Approval[] }) => (
   <>
-    {approvals.map((approval) => (
-      <ApprovalCard key={approval.approvalId} approval={approval} />
-    ))}
+    {approvals.map((approval) => {
+      const Card = approval.kind === "message" ? HeldCard : ApprovalCard;
+      return <Card key={approval.approvalId} approval={approval} />;
+    })}
   </>
 );

@@ -40,13 +40,22 @@ const states: Record<string, string | undefined> = words({
   unprepared: ["Not prepared", "未准备"],
   approved: ["Approved", "已通过"],
   rejected: ["Rejected", "未通过"],
+  delegating: ["Waiting", "等待下级"],
+  held: ["Held", "待批准"],
+  sent: ["Sent", "已发送"],
+  unsent: ["Not sent", "未发送"],
+  notDelivered: ["Not delivered", "未送达"],
+  unknown: ["May not have arrived", "可能未送达"],
+  connected: ["Connected", "已连接"],
+  disconnected: ["Not connected", "未连接"],
+  trouble: ["In trouble", "连接异常"],
 });
 
 const TONES = {
   live: "starting busy running planning accepted preparing",
-  good: "completed finished ready approved",
-  warn: "waiting partial paused interrupted uncertain mixed rejected",
-  bad: "error failed timed-out",
+  good: "completed finished ready approved connected",
+  warn: "waiting partial paused interrupted uncertain mixed rejected held unknown trouble",
+  bad: "error failed timed-out notDelivered",
 };
 
 export const stateName = (state: string): string => states[state] ?? state;

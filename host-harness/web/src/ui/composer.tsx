@@ -17,6 +17,13 @@ const t = words({
 const textOf = cellsBy((key) => savedCell<string>("sessionStorage", `draft:${key}`, ""));
 const filesOf = cellsBy(() => new Cell<File[]>([]));
 
+/** Adds to the end of the draft that is on show, and lets the reader write on. */
+export function insertInDraft(draftKey: string, text: string): void {
+  const draft = textOf(draftKey);
+  draft.value += (/\S$/.test(draft.value) ? " " : "") + text;
+  document.querySelector<HTMLElement>(".composer textarea")?.focus();
+}
+
 interface ComposerProps extends Parent {
   draftKey: string;
   label: string;

@@ -57,6 +57,12 @@ function gist(text: string): string {
   );
 }
 
+/** A task's author, and the task without the line that names a bot as its author. */
+function signed(said: Said): [author: string, said: Said] {
+  const [line = "", name] = /^\[From the bot "([^"\\]+)"[^\]\n]*\]\n/.exec(said.text) ?? [];
+  return [name ?? common.task, { ...said, text: said.text.slice(line.length) }];
+}
+
 function Row({ entry, agentId, name }: Place & { entry: Entry }) {
   const { seq, type, source, text, time, data } = entry;
   const aside = (Icon: typeof Bell, label: string, detail: string, format: "json" | "text" = "text") => (
@@ -73,16 +79,16 @@ function Row({ entry, agentId, name }: Place & { entry: Entry }) {
       <WholeRecord agentId={agentId} seq={seq} format={format} />
     </Fold>
   );
-  const message = (author: string) => (
+  const message = (author: string, said: Said = entry) => (
     <Message author={author} isOwn={source === "user"} meta={<Time at={time} />}>
-      <Words said={entry} agentId={agentId} seq={seq} />
+      <Words said={said} agentId={agentId} seq={seq} />
     </Message>
   );
   switch (type) {
     case "user/message":
       if (source === "pbot-notice") return text ? aside(Bell, t[source], text) : null;
       if (source === "pbot-team-context") return aside(Users, t[source], text);
-      return message(source === "user" ? common.you : common.task);
+      return source === "user" ? message(common.you) : message(...signed(entry));
     case "assistant/message":
       return (
         <>

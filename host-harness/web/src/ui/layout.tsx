@@ -2,6 +2,7 @@
 
 import { ArrowLeft } from "lucide-preact";
 import type { ComponentChildren } from "preact";
+import { useState } from "preact/hooks";
 import { common } from "../lib/words.ts";
 import type { Parent } from "./basics.tsx";
 
@@ -43,17 +44,24 @@ export const Body = ({ children }: Parent) => (
   </div>
 );
 
+interface SplitProps extends Parent {
+  list: ComponentChildren;
+  isOpen: boolean;
+  /** The list needs more width than most. */
+  isRoomy?: boolean;
+}
+
 /** A list beside a detail. A narrow window shows the detail if `isOpen`, and otherwise the list. */
-export function Split({ list, isOpen, children }: Parent & { list: ComponentChildren; isOpen: boolean }) {
+export function Split({ list, isOpen, isRoomy, children }: SplitProps) {
   return (
-    <div class={`split ${isOpen ? "open" : ""}`}>
+    <div class={`split ${isOpen ? "open" : ""} ${isRoomy ? "roomy" : ""}`}>
       <div class="pane master">{list}</div>
       <div class="pane detail">{children}</div>
     </div>
   );
 }
 
-function moveFocus(event: KeyboardEvent): void {
+export function moveFocus(event: KeyboardEvent): void {
   const links = [...(event.currentTarget as Element).querySelectorAll("a")];
   const at = links.indexOf(event.target as HTMLAnchorElement);
   const next = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: links.length - 1 }[event.key];
@@ -71,6 +79,22 @@ export function List({ label, after, children }: Parent & { label: string; after
       </ul>
       {after}
     </div>
+  );
+}
+
+/** `Item`s that are out of the way until they are wanted. With none, it is nothing. */
+export function Folded({ label, children }: { label: string; children: ComponentChildren[] }) {
+  const [isOpen, setOpen] = useState(false);
+  if (children.length === 0) return null;
+  return (
+    <details class="folded" onToggle={(event) => setOpen(event.currentTarget.open)}>
+      <summary>
+        {label} ({children.length})
+      </summary>
+      <ul aria-label={label} onKeyDown={moveFocus}>
+        {isOpen && children}
+      </ul>
+    </details>
   );
 }
 

@@ -1,12 +1,13 @@
 // The coordinator: a chat with it, which workflow takes a message, and every decision that awaits the reader.
 
 import { MessageSquare, Square } from "lucide-preact";
+import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
 import { ofType, unannounced, useQuery } from "../lib/query.ts";
 import { link } from "../lib/route.ts";
 import { write } from "../lib/transport.ts";
 import { isWorking, type Specialist, type Status } from "../lib/types.ts";
-import type { View, ViewProps } from "../lib/view.ts";
+import type { View } from "../lib/view.ts";
 import { common, words } from "../lib/words.ts";
 import { Activity, spending } from "../ui/activity.tsx";
 import { Approvals } from "../ui/approval.tsx";
@@ -148,7 +149,13 @@ function UnderWay({ status, runs }: { status: Status; runs: RunPage["runs"] }) {
   );
 }
 
-function Page({ status }: ViewProps) {
+interface ChatProps {
+  status: Status;
+  /** Stands in place of the usual heading, and is given the button that stops the coordinator. */
+  header?(stop?: ComponentChildren): ComponentChildren;
+}
+
+export function CoordinatorChat({ status, header }: ChatProps) {
   const isOwn = status.host !== "dsh";
   const session = useQuery<{ coordinator: Specialist | null; openRequestIds: string[] }>(
     "session",
@@ -163,7 +170,7 @@ function Page({ status }: ViewProps) {
   if (!isOwn) {
     return (
       <>
-        <Heading title={t.title} />
+        {header?.() ?? <Heading title={t.title} />}
         <Thread label={t.title}>
           <Empty icon={MessageSquare} title={t.inHost} text={t.aboutHost} />
           {underWay}
@@ -182,20 +189,21 @@ function Page({ status }: ViewProps) {
     setWarnings((await write<{ warnings: string[] }>("session", { action: "send", text, files })).warnings);
   };
   const model = status.model && `${status.model.provider}/${status.model.model}`;
+  const stop = openRequestIds.length > 0 && (
+    <Button
+      icon={Square}
+      onClick={() => Promise.all(openRequestIds.map((requestId) => write("session", { action: "stop", requestId })))}
+    >
+      {common.stop}
+    </Button>
+  );
   return (
     <>
-      <Heading title={t.title} below={coordinator ? spending(coordinator) : model}>
-        {openRequestIds.length > 0 && (
-          <Button
-            icon={Square}
-            onClick={() =>
-              Promise.all(openRequestIds.map((requestId) => write("session", { action: "stop", requestId })))
-            }
-          >
-            {common.stop}
-          </Button>
-        )}
-      </Heading>
+      {header?.(stop) ?? (
+        <Heading title={t.title} below={coordinator ? spending(coordinator) : model}>
+          {stop}
+        </Heading>
+      )}
       {(!model || status.modelError) && <Notice tone="warn">{status.modelError ?? t.noModel}</Notice>}
       {warnings.length > 0 && <Notice tone="warn">{warnings.join("\n")}</Notice>}
       <div class="pane grow">
@@ -221,4 +229,4 @@ function Page({ status }: ViewProps) {
   );
 }
 
-export const chat: View = { id: "chat", icon: MessageSquare, title: () => t.title, Page };
+export const chat: View = { id: "chat", icon: MessageSquare, title: () => t.title, Page: CoordinatorChat };

@@ -6,6 +6,7 @@ use crate::cli::Options;
 use crate::context::Context;
 use crate::failure::Result;
 use crate::owner::{Client, Need};
+use crate::social_choice;
 use pbot::Event;
 use pbot::catalog::{Access, Catalog};
 use pbot::wit::command::{Invocation, Reply};
@@ -81,6 +82,17 @@ impl Engine {
         let outcome = outcome.await;
         client.close().await;
         outcome.map_err(|failure| staged.explain(failure))
+    }
+
+    /// The engine may never choose where its requests go, so this is no command of its own.
+    pub async fn choose_social_server(&self, url: &str) -> Result<Value> {
+        let chosen = social_choice::choose(&self.context.settings_file, url).await?;
+        let (context, client) = (Context::new(Some(&self.context.root), None)?, self.connect().await?);
+        client.configure(&context, None);
+        // Its answer shows that the owner has taken the settings.
+        let taken = client.catalog().await;
+        client.close().await;
+        taken.map(|_| chosen)
     }
 
     /// Batches of events, each a JSON array. The first is empty, and nothing that happens after it is missed.

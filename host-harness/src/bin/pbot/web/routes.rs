@@ -1,9 +1,9 @@
-//! The HTTP surface: the page's files, one route that calls a command, and one that streams the change feed.
+//! The HTTP surface: the page's files, and routes to call a command, follow changes and choose the social server.
 
 use super::access::Access;
 use super::engine::{Call, Engine};
 use crate::failure::{Coded, Failure, Result};
-use axum::body::HttpBody;
+use axum::body::{Bytes, HttpBody};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::header::{self, HeaderName, HeaderValue};
 use axum::http::{HeaderMap, StatusCode};
@@ -13,7 +13,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Json, Router};
 use reqwest::Url;
-use serde_json::json;
+use serde_json::{Value, json};
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -45,6 +45,7 @@ pub fn router(engine: Arc<Engine>, access: Access) -> Router {
     let shared = Router::new()
         .route("/api/call", post(call))
         .route("/api/events", get(events))
+        .route("/api/social-server", post(social_server))
         .route_layer(from_fn_with_state(server.clone(), guard_api))
         .route("/{name}", get(async |Path(name): Path<String>| file(&name)));
     let folder = format!("/{}/", server.access.folder);
@@ -150,6 +151,13 @@ async fn call(State(server): State<Arc<Server>>, request: Request) -> Result<Res
     let reply = calling.await.coded("HOST_ERROR")??;
     let body = reply.map(|reply| format!(r#"{{"result":{},"succeeded":{}}}"#, reply.json, reply.succeeded));
     Ok(([(header::CONTENT_TYPE, "application/json")], body.unwrap_or_default()).into_response())
+}
+
+async fn social_server(State(server): State<Arc<Server>>, body: Bytes) -> Result<Response> {
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let url = body["url"].as_str().ok_or_else(|| Failure::new("INVALID_INPUT", "the body must be {url}"))?.to_owned();
+    let choosing = tokio::spawn(async move { server.engine.choose_social_server(&url).await });
+    Ok(Json(json!({"result": choosing.await.coded("HOST_ERROR")??, "succeeded": true})).into_response())
 }
 
 async fn events(State(server): State<Arc<Server>>) -> Result<Response> {
