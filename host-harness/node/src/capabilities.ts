@@ -29,6 +29,8 @@ export interface Python {
 
 /** Named services, such as the Bot Social server. */
 export interface Http {
+  /** The engine sets this. Each credential that it is given is masked in whatever agents read. */
+  onSecret?: (secret: string) => void;
   describe(service: string): http.Endpoint | undefined;
   /** Makes one attempt, with the account's credential. */
   request(request: http.Request, signal: AbortSignal): Promise<http.Ended["outcome"]>;

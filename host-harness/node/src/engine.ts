@@ -123,6 +123,7 @@ export class Engine {
     this.#storage = storage;
     const secrets = new Secrets(setup.secrets);
     this.#secrets = secrets;
+    if (setup.http) setup.http.onSecret = (secret) => secrets.add(secret);
     this.#lent = lend({
       storage: storage.imports,
       filesystem: guardedFilesystem(new Guard(options.workspaceRoot, setup.hidden), secrets),

@@ -11,11 +11,17 @@ const fromEnvironment = (): string[] =>
 
 export class Secrets {
   /** The longest first: one that holds another must be masked first, or its remainder would show. */
-  readonly #secrets: Buffer[];
+  readonly #secrets: Buffer[] = [];
 
   constructor(secrets = fromEnvironment()) {
-    const usable = secrets.map((secret) => Buffer.from(secret)).filter(({ length }) => length >= MIN_SECRET_BYTES);
-    this.#secrets = usable.sort((a, b) => b.length - a.length);
+    for (const secret of secrets) this.add(secret);
+  }
+
+  add(text: string): void {
+    const secret = Buffer.from(text);
+    if (secret.length < MIN_SECRET_BYTES || this.#secrets.some((known) => known.equals(secret))) return;
+    this.#secrets.push(secret);
+    this.#secrets.sort((a, b) => b.length - a.length);
   }
 
   /** The margin to read around a piece, so that no secret is cut in two. */

@@ -144,7 +144,10 @@ export class Dsh implements Harness {
     const { rpcId, payload } = await this.#take("question/requested");
     const [{ id, question }] = payload.questions;
     const answer = (custom: string) => this.#respond(rpcId, { answer: { answers: [{ id, selected: [], custom }] } });
-    return { text: question, answer };
+    const choose = (label: string) => this.#respond(rpcId, { answer: { answers: [{ id, selected: [label] }] } });
+    const dismiss = () =>
+      this.#settle(rpcId, { ok: false, error: { code: "cancelled", message: "dismissed", details: {} } });
+    return { text: question, answer, choose, dismiss };
   }
 
   async deny(): Promise<string> {
@@ -168,8 +171,11 @@ export class Dsh implements Harness {
     return (await fetch(`${this.#url}/api/${path}`, { ...request, body: JSON.stringify(body) })).json();
   }
 
-  async #respond(rpcId: string, fields: object): Promise<void> {
-    const result = { ok: true, value: { sessionId: this.#sessionId, ...fields } };
+  #respond(rpcId: string, fields: object): Promise<void> {
+    return this.#settle(rpcId, { ok: true, value: { sessionId: this.#sessionId, ...fields } });
+  }
+
+  async #settle(rpcId: string, result: object): Promise<void> {
     const receipt = await this.#post("respond", { type: "client-response", rpcId, result });
     assert(receipt.accepted, JSON.stringify(receipt));
   }

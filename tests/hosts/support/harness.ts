@@ -9,6 +9,9 @@ export const MODEL = { id: "m", contextWindow: 1_000_000, maxTokens: 4096, input
 export interface Dialog {
   text: string;
   answer(words: string): Promise<void>;
+  dismiss(): Promise<void>;
+  /** Picks an option, in a host that tells that from typing its label. */
+  choose?(label: string): Promise<void>;
 }
 
 /** dsh or pi, driven as a user would. */

@@ -116,8 +116,11 @@ export class Pi implements Harness {
   }
 
   async dialog(): Promise<Dialog> {
-    const { id, title = "" } = await this.#take("pi asks", ({ method }) => method === "select" || method === "input");
-    return { text: title, answer: async (value) => this.#send({ type: "extension_ui_response", id, value }) };
+    const { id, title = "" } = await this.#take("pi asks", ({ method }) =>
+      ["select", "input", "editor"].includes(method ?? ""),
+    );
+    const respond = async (fields: object) => this.#send({ type: "extension_ui_response", id, ...fields });
+    return { text: title, answer: (value) => respond({ value }), dismiss: () => respond({ cancelled: true }) };
   }
 
   async deny(): Promise<string> {

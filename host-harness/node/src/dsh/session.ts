@@ -1,7 +1,7 @@
 // A dsh main session, as a coordinator needs it.
 
 import { randomUUID } from "node:crypto";
-import type { Approval, Decision, Notices, Session } from "../embedded/coordinator.ts";
+import { type Approval, type Decision, type Notices, type Session, summaryWith } from "../embedded/coordinator.ts";
 import { codeOf } from "../errors.ts";
 import type { Agent, Context, Header, Message } from "./api.ts";
 import type { DshModels } from "./model.ts";
@@ -17,12 +17,19 @@ export function noticeMessage({ text, receipts }: Notices): Message {
   return { id: randomUUID(), role: "user", content: [{ type: "text", text }], source: { kind: NOTICE, receipts } };
 }
 
-async function ask(ctx: Context, agent: Agent, approval: Approval, signal: AbortSignal): Promise<Decision | undefined> {
+/** `text` is what the person has made of a held message. */
+async function ask(
+  ctx: Context,
+  agent: Agent,
+  approval: Approval,
+  signal: AbortSignal,
+  text?: string,
+): Promise<Decision | undefined> {
   const isQuestion = approval.kind === "question";
   const question = {
     id: approval.approvalId,
     header: approval.agentName,
-    question: approval.summary,
+    question: summaryWith(approval, text),
     ...(!isQuestion && { options: [{ label: "Reject" }, { label: "Approve" }] }),
   };
   const asked = ctx.get("userQuestions")?.ask({ questions: [question], agent, signal });
@@ -32,6 +39,11 @@ async function ask(ctx: Context, agent: Agent, approval: Approval, signal: Abort
   const { selected: [choice] = [], custom } = reply?.answers[0] ?? {};
   const answer = custom?.trim() || undefined;
   if (!choice && !answer) return undefined;
+  if (approval.kind === "message" && choice !== "Reject") {
+    // Typed words may be a note or a new wording, so they are shown as the message, and asked about again.
+    if (answer) return ask(ctx, agent, approval, signal, answer);
+    if (choice === "Approve") return { action: "approve", text };
+  }
   return { action: isQuestion || choice === "Approve" ? "approve" : "reject", answer };
 }
 
