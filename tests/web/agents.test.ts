@@ -65,7 +65,7 @@ test("a busy specialist shows its tool, time and spend, and takes a correction w
 
 test("specialists are renamed, stopped, resumed and filtered, and each keeps its own draft and files", async (t) => {
   const { site, page } = await visit(t, "specialists");
-  for (const name of ["Ann", "Bo"]) await site.call("agent", { action: "start", name });
+  for (const name of ["Ann", "Cy"]) await site.call("agent", { action: "start", name });
   const box = page.locator(".composer textarea");
   await follow(page, "Ann");
   await page.getByLabel("Message Ann").fill("For Ann");
@@ -74,9 +74,9 @@ test("specialists are renamed, stopped, resumed and filtered, and each keeps its
     { name: "dot.png", mimeType: "image/png", buffer: Buffer.from(DOT_PNG, "base64") },
     { name: "junk.bin", mimeType: "", buffer: Buffer.from([0, 255, 0]) },
   ]);
-  await follow(page, "Bo");
-  assert.equal(await page.getByLabel("Message Bo").inputValue(), "");
-  await box.fill("For Bo");
+  await follow(page, "Cy");
+  assert.equal(await page.getByLabel("Message Cy").inputValue(), "");
+  await box.fill("For Cy");
   await follow(page, "Ann");
   await page.getByLabel("Message Ann").press("Enter");
   await sees(page, "files: junk.bin is neither");
@@ -92,9 +92,9 @@ test("specialists are renamed, stopped, resumed and filtered, and each keeps its
     [[".pbot"], []],
   );
 
-  await follow(page, "Bo");
+  await follow(page, "Cy");
   await page.reload();
-  assert.equal(await page.getByLabel("Message Bo").inputValue(), "For Bo");
+  assert.equal(await page.getByLabel("Message Cy").inputValue(), "For Cy");
   await press(page, "Rename");
   await submit(page, "Save", { Name: "Bea" });
   await press(page, "Stop");
@@ -107,7 +107,7 @@ test("specialists are renamed, stopped, resumed and filtered, and each keeps its
   await page.getByLabel("Filter by name").fill("aN");
   await shows("Ann");
   await page.getByLabel("Give Bea a task to resume it").press("Enter");
-  assert.match((await site.model.specialist()).transcript, /For Bo/);
+  assert.match((await site.model.specialist()).transcript, /For Cy/);
 });
 
 test("markup in names and answers stays text, and nothing is fetched for an image", async (t) => {
@@ -180,8 +180,8 @@ test("the keyboard alone reaches a view, a dialog and a list", async (t) => {
   await tabTo("Specialists");
   await tabTo("New specialist");
   await page.getByRole("dialog").waitFor();
-  await page.keyboard.type("Bo\n");
-  await page.getByRole("heading", { name: "Bo" }).waitFor();
+  await page.keyboard.type("Cy\n");
+  await page.getByRole("heading", { name: "Cy" }).waitFor();
   await counts(page.getByRole("dialog"), 0);
   for (const key of ["Tab", "Tab", "Tab", "ArrowDown", "ArrowUp", "Enter"]) await page.keyboard.press(key);
   await page.getByRole("heading", { name: "Ann" }).waitFor();

@@ -61,7 +61,7 @@ test("a reorganisation is announced, and Undo takes it back", async (t) => {
   await site.call("tree", { action: "on", maxChildren: 3 });
   await site.call("tree", { action: "create", name: "Garden", role: "water the roses" });
   await sees(page, "The tree was reorganised");
-  await counts(page.locator("[aria-level='3']"), 2);
+  await counts(page.locator("[aria-level='3']"), 3);
   await press(page, "Tree settings and log");
   await press(page, "Edit");
   await submit(page, "Save", { "Children of one bot": "8" });
@@ -97,6 +97,13 @@ test("the timeline draws a delegation as it happens, zooms, exports and forgets"
   await until("it is zoomed", async () => (await drawn()) !== whole);
   await press(page, "Fit");
   await until("it fits again", async () => (await drawn()) === whole);
+
+  const members = [{ agentId: "Owl", role: "watch" }];
+  await site.call("agent", { action: "start", name: "Owl" });
+  await site.call("team", { action: "create", name: "Night", brief: "Keep watch", members });
+  await site.call("team", { action: "run", teamId: "Night", instruction: "Look", mode: "parallel", rounds: 2 });
+  for (const words of ["Dark.", "Dawn."]) (await site.model.specialist()).say(words);
+  await counts(page.locator(".bracket"), 2);
 
   const [file] = await Promise.all([page.waitForEvent("download"), press(page, "Export")]);
   const trace = readFileSync(await file.path(), "utf8");

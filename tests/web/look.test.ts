@@ -42,6 +42,7 @@ test("every view fits wide and narrow windows, light and dark, with no serious f
   await page.evaluate(axe.source);
   await sees(page, "No specialists yet");
   await check(page, "empty");
+  await site.call("timeline", { action: "on" });
   const { agentId, teamId, endedRun, liveRun } = await fill(site);
   const views = [
     ["chat", "chat", "finished later by phone"],
@@ -54,6 +55,7 @@ test("every view fits wide and narrow windows, light and dark, with no serious f
     ["member", "workflows/members/Backend", "Used by"],
     ["live-run", `runs/${liveRun}`, "Add the refunds endpoint"],
     ["ended-run", `runs/${endedRun}`, "Each claim now has a test"],
+    ["rounds", "timeline", "Who waits on whom"],
     ["workspace", "workspace", "local/m"],
   ];
   for (const [name, path, words] of views) {

@@ -31,6 +31,8 @@ test("two people go through invite, message, held reply, approve, file, room and
     await submit(page, "Connect", { "Your name": name });
     await sees(page, /^Connected$/);
   }
+  const body = JSON.stringify({ url: relay.url });
+  assert.equal((await fetch(`${ann.site.address}api/social-server`, { method: "POST", body })).status, 401);
   await ann.page.context().grantPermissions(["clipboard-read", "clipboard-write"]);
   const copied = async (button: string) => {
     await press(ann.page, button);
@@ -56,7 +58,9 @@ test("two people go through invite, message, held reply, approve, file, room and
 
   await send(bob.page, MARKUP);
   await sync();
-  (await ann.site.asked("Lunch?")).say("Ann is free, and lives at 4 Quay Street.");
+  const asked = await ann.site.asked("Lunch?");
+  await arrives(bob.page, "Ann's Chief is thinking");
+  asked.say("Ann is free, and lives at 4 Quay Street.");
   await sees(ann.page, "1 to approve");
   await openChat(ann.page, "Bob");
   await arrives(ann.page, MARKUP);
