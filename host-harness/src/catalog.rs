@@ -17,6 +17,8 @@ pub struct Command {
     pub name: String,
     /// One line for people.
     pub summary: String,
+    /// Lines as a person types them, from the command's name on.
+    pub examples: Vec<String>,
     /// Present when a coordinating model may use it.
     pub tool: Option<Tool>,
     /// Chosen by the input's `action` field, unless there is only one and it has no name.

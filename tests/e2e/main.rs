@@ -8,6 +8,7 @@ mod embedding;
 mod faults;
 mod files;
 mod guard;
+mod help;
 mod history;
 mod history_import;
 mod history_search;

@@ -26,6 +26,7 @@ pub fn catalog() -> String {
     let describe = |command: &&Command| {
         let actions: Vec<_> = command.actions.iter().map(describe_action).collect();
         let mut entry = json!({"name": command.name, "summary": command.summary, "actions": actions});
+        entry["examples"] = super::examples::of(command.name).into();
         if let Some(action) = command.default_action() {
             entry["defaultAction"] = action.name.into();
         }

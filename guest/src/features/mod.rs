@@ -6,6 +6,7 @@ mod approval;
 pub mod catalog;
 mod coordinator;
 mod discuss;
+mod examples;
 pub mod history;
 mod integrity;
 mod python;

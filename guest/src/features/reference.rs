@@ -37,6 +37,12 @@ fn the_command_reference_is_current() {
         let tool = command.tool.map(|name| format!(" Models use it as `{name}`.")).unwrap_or_default();
         let tool = if command.tool == Some(command.name) { " A tool for models.".into() } else { tool };
         writeln!(page, "\n## {}\n\n{}{tool}", command.name, command.summary).unwrap();
+        let examples = super::examples::of(command.name);
+        // `pbot discuss` is the command line's own, and takes no action.
+        let program = if command.name == "discuss" { "/pbot" } else { "pbot" };
+        if !examples.is_empty() {
+            writeln!(page, "\n```sh\n{program} {}\n```", examples.join(&format!("\n{program} "))).unwrap();
+        }
         command.actions.iter().for_each(|action| describe(&mut page, command, action).unwrap());
     }
     if std::env::var_os("PBOT_WRITE_REFERENCE").is_some() {

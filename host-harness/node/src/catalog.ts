@@ -20,6 +20,8 @@ export interface Action {
 export interface Command {
   name: string;
   summary: string;
+  /** Lines as a person types them, from the command's name on. */
+  examples: string[];
   actions: Action[];
   /** Taken when the input names none. */
   defaultAction?: string;

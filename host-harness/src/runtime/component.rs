@@ -68,10 +68,17 @@ impl Component {
         engine.precompile_compatibility_hash().hash(&mut settings);
         let name = format!("pbot-{}-{:016x}.{EXTENSION}", wasm.id, settings.finish());
         // SAFETY: only `save` writes these files, whole and once, into folders that the caller trusts.
-        let cached = caches.iter().find_map(|folder| {
-            unsafe { wasmtime::component::Component::deserialize_file(&engine, folder.join(&name)) }.ok()
-        });
-        let component = match cached {
+        let cached = || {
+            caches.iter().find_map(|folder| {
+                unsafe { wasmtime::component::Component::deserialize_file(&engine, folder.join(&name)) }.ok()
+            })
+        };
+        // Of the programs that start at once, one compiles and the rest take its work.
+        let mut _turn = None;
+        let component = match cached().or_else(|| {
+            _turn = caches.last().and_then(|folder| lock(folder).ok());
+            cached()
+        }) {
             Some(component) => component,
             None => {
                 let compiled = wasmtime::component::Component::from_binary(&engine, &wasm.bytes);
@@ -108,8 +115,14 @@ fn link(engine: &Engine, component: &wasmtime::component::Component) -> Result<E
     Ok(ExportsPre::new(linker.instantiate_pre(component)?)?)
 }
 
-fn save(component: &wasmtime::component::Component, folder: &Path, name: &str) -> Result<()> {
+/// Makes the folder and waits for it. The lock only saves work, so a caller may go on without it.
+fn lock(folder: &Path) -> std::io::Result<fs::File> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let folder = fs::File::open(folder)?;
+    folder.lock().map(|()| folder)
+}
+
+fn save(component: &wasmtime::component::Component, folder: &Path, name: &str) -> Result<()> {
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&component.serialize()?)?;
     file.as_file().sync_all()?;
