@@ -129,14 +129,14 @@ test("with 585 bots and 2,000 turns, only what is in sight is drawn", async (t) 
   }));
   const timeline = await site.call("timeline", { action: "show" });
   const turns = Array.from({ length: 2000 }, (_, index) => {
-    const start = timeline.from + index * 100;
+    const start = timeline.from + index * 100 + (index < 1000 ? 0 : 400_000);
     return { lane: name(index % 585), start, end: start + 9000, state: "completed", tools: [] };
   });
   Object.assign(timeline, {
     on: true,
     turns,
     lanes: ids.map((index) => ({ id: name(index), name: name(index), kind: "bot" })),
-    active: [[timeline.from, timeline.from + 209_000]],
+    active: [0, 1000].map((first) => [turns[first].start, turns[first + 999].end]),
     exchanges: turns.flatMap(({ lane: to, start: sentAt, end: endedAt, state }, id) =>
       id % 585 ? { id, from: parent(id % 585), to, sentAt, endedAt, state } : [],
     ),
@@ -155,4 +155,7 @@ test("with 585 bots and 2,000 turns, only what is in sight is drawn", async (t) 
   await lanes.press("End");
   await sees(lanes, /^Bot 584$/);
   assert((await lanes.locator("*").count()) < 1500);
+  await counts(lanes.locator(".gap"), 1);
+  await page.getByLabel("Skip quiet time").uncheck();
+  await counts(lanes.locator(".gap"), 0);
 });

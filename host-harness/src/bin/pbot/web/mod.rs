@@ -80,8 +80,7 @@ async fn listen(host: IpAddr, port: Option<u16>) -> anyhow::Result<TcpListener> 
 
 pub async fn run(context: Context, options: &Options, web: Web) -> Result<()> {
     if routes::PAGE.is_empty() {
-        let message =
-            "this pbot was built without its page; install Node.js 20 or newer with npm, and run `make build`";
+        let message = "this pbot was built without its page; install Node.js 20 or newer with npm, and build or install pbot again";
         return Err(Failure::new("UNAVAILABLE", message));
     }
     context.route(options.model.as_deref())?;
