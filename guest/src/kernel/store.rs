@@ -222,7 +222,7 @@ impl Store {
         if pending.is_empty() {
             return Ok(());
         }
-        if self.revision == 0 {
+        if self.get::<u32>(format::KEY)?.is_none() {
             pending.insert(format::KEY.into(), Value::Row(Rc::new(format::VERSION)));
         }
         let writes: Vec<_> =

@@ -3,7 +3,7 @@
 use super::Store;
 use crate::api::error::{Result, refuse};
 
-/// Written with a scope's first commit.
+/// Written with a scope's first rows.
 pub const KEY: &str = "format";
 
 /// Step `n`, counted from 1, rewrites rows of version `n` as version `n + 1`. A released step never changes.
