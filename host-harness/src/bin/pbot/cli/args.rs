@@ -85,6 +85,8 @@ pub enum Command {
     },
     /// Make a backup the workspace's store
     Restore(Restore),
+    /// Print a script that completes pbot's commands, flags and choices in a shell
+    Completions { shell: clap_complete::Shell },
     /// Compile the component beside this program, so that no run has to
     #[command(hide = true)]
     Precompile {

@@ -4,6 +4,7 @@ mod args;
 mod ask;
 mod backup;
 mod chat;
+mod completions;
 mod discuss;
 mod doctor;
 mod feature;
@@ -44,6 +45,9 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         }
         Err(error) => return Err(usage(Some(error), "")),
     };
+    if let Some(Command::Completions { shell }) = command {
+        return completions::print(shell).map(|()| true);
+    }
     if let Some(Command::Stop) = command {
         // Broken settings must not stand in the way of stopping.
         let stopped = owner::stop(&crate::context::workspace_root(directory.as_deref())?).await;
@@ -65,7 +69,9 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
     }
     let context = Context::new(directory.as_deref(), component.as_deref())?;
     match command {
-        None | Some(Command::Stop | Command::Doctor) => chat::run(&context, &options).await,
+        None | Some(Command::Stop | Command::Doctor | Command::Completions { .. }) => {
+            chat::run(&context, &options).await
+        }
         Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
         Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
         Some(Command::Run(run)) => run::run(&context, &options, run).await,
