@@ -24,6 +24,7 @@ pub enum Input {
 pub fn parser(command: &Command) -> clap::Command {
     let is_for_models = command.tool.as_ref().is_some_and(|tool| tool.name == command.name);
     let parser = clap::Command::new(command.name.clone()).about(command.summary.clone()).hide(is_for_models);
+    let parser = examples::shown(parser, &command.examples);
     let json = Arg::new(JSON_WORD).value_name("JSON").help("The whole input as one JSON object, or - to read it");
     match &command.actions[..] {
         [only] if only.name.is_empty() && only.fields.iter().any(|field| field.positional) => with_fields(parser, only),
@@ -31,9 +32,15 @@ pub fn parser(command: &Command) -> clap::Command {
         actions => {
             let default = actions.iter().filter(|action| Some(&action.name) == command.default_action.as_ref());
             let parser = default.fold(parser.arg(json), with_fields);
-            parser.subcommand_value_name("ACTION").subcommand_help_heading("Actions").subcommands(actions.iter().map(
-                |action| with_fields(clap::Command::new(action.name.clone()).about(action.summary.clone()), action),
-            ))
+            let own = |action: &Action| {
+                let examples = command.examples.iter().filter(|line| line.split(' ').nth(1) == Some(&action.name));
+                let parser = clap::Command::new(action.name.clone()).about(action.summary.clone());
+                with_fields(examples::shown(parser, examples), action)
+            };
+            parser
+                .subcommand_value_name("ACTION")
+                .subcommand_help_heading("Actions")
+                .subcommands(actions.iter().map(own))
         }
     }
 }
