@@ -11,7 +11,7 @@ WEB := host-harness/web
 PAGE := $(WEB)/dist/app.js
 
 .PHONY: help build run test test-examples test-registry test-model bench reference lint lint-scripts wasm-target
-.PHONY: node-package test-hosts lint-node page test-web lint-web test-postgres soak fuzz
+.PHONY: node-package test-hosts lint-node page test-web lint-web test-postgres soak fuzz dist test-install
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -42,6 +42,10 @@ node-package: $(PAGE) build $(NODE_HOST)/node_modules/.package-lock.json ## Buil
 	$(WITH_NODE) cd $(NODE_HOST) && node build.ts ../../dist/pbot.wasm && rm -rf lib && npx tsc && \
 	  npm pack --silent --pack-destination ../../dist
 
+dist: node-package ## Leave the crate, the npm package, and the component with its WIT in dist/
+	CARGO=$(CARGO) scripts/package-crate.sh dist/pbot.wasm dist
+	rm -rf dist/wit && cp -R wit dist/wit
+
 run: build ## Watch a team work through a question, on your model or a scripted one
 	@sh examples/discuss.sh $(PBOT)
 
@@ -68,10 +72,14 @@ test-hosts: node-package tests/hosts/node_modules/.package-lock.json ## Test the
 test-web: node-package tests/hosts/node_modules/.package-lock.json tests/web/node_modules/.package-lock.json ## Test the page in Chromium, alone and in dsh
 	$(WITH_NODE) node --test --test-concurrency=2 --test-timeout=600000 'tests/web/*.test.ts'
 
+test-install: dist ## Install from git, the crate and the npm package outside the checkout, and run each
+	$(WITH_NODE) node --test --test-timeout=1800000 'tests/install/*.test.ts'
+
 soak: RUNS = 100000
 soak: KILLS = 200
 soak: build ## Simulate RUNS=100000 random lives of the engine, then kill the real program KILLS=200 times
 	PBOT_RUNS=$(RUNS) $(CARGO) test --release --locked -p pbot-guest sim::run -- --nocapture
+	PBOT_KILLS=$(KILLS) $(CARGO) test --release --locked -p pbot --test e2e faults::kills -- --nocapture
 
 fuzz: RUNS = 20000
 fuzz: ## Give the engine RUNS=20000 rounds of mangled input
@@ -106,7 +114,7 @@ lint-scripts:
 # Building the package type-checks its source.
 lint-node: node-package
 	$(WITH_NODE) $(BIOME) check --error-on-warnings --indent-style=space --line-width=120 \
-	  $$(git ls-files '$(NODE_HOST)/*.ts' '$(NODE_HOST)/panel/*.js' 'tests/hosts/*.ts' 'tests/conformance/*.json')
+	  $$(git ls-files '$(NODE_HOST)/*.ts' '$(NODE_HOST)/panel/*.js' 'tests/hosts/*.ts' tests/install 'tests/conformance/*.json')
 
 lint-web: $(WEB)/node_modules/.package-lock.json
 	cd $(WEB) && npx tsc
