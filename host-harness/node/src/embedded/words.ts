@@ -39,9 +39,9 @@ export function help(line: string): string | undefined {
   if (first !== "help" && first !== "--help") return undefined;
   const command = commands.find(({ name }) => name === topic);
   if (!command) return commands.map(({ name, summary }) => `/pbot ${name}: ${summary}`).join("\n");
-  return command.actions
-    .map((action) => `${synopsis(command, action)}\n  ${action.summary || command.summary}`)
-    .join("\n");
+  const lines = command.actions.map((action) => `${synopsis(command, action)}\n  ${action.summary || command.summary}`);
+  if (command.examples.length > 0) lines.push("\nExamples:", ...command.examples.map((words) => `  /pbot ${words}`));
+  return lines.join("\n");
 }
 
 /** As in a shell, except that an apostrophe inside a word is only an apostrophe. */
