@@ -17,7 +17,7 @@ mod http;
 mod inbox;
 mod limits;
 mod lines;
-mod options;
+pub mod options;
 mod presence;
 mod refusal;
 mod rooms;
