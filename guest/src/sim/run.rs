@@ -196,6 +196,7 @@ impl Run {
                         "tree",
                         json!({"action": "create", "name": name, "role": "helps", "parent": parent}),
                     );
+                    self.command(person(), "social", json!({"action": "allow", "bot": parent, "others": ["children"]}));
                 }
             }
             "friend" => {
