@@ -3,9 +3,9 @@
 use super::{feature, words};
 use crate::context::Context;
 use crate::failure::Result;
-use crate::terminal;
+use crate::{social_server, terminal};
 use clap::builder::{Resettable, Str};
-use clap::{Arg, Command};
+use clap::{Arg, Command, CommandFactory};
 use clap_complete::Shell;
 use heck::ToKebabCase;
 use pbot::catalog::Catalog;
@@ -13,7 +13,10 @@ use pbot::catalog::Catalog;
 pub fn print(shell: Shell) -> Result<()> {
     let catalog = feature::local_catalog(&Context::bare())?;
     let parser = feature::full_parser(&catalog)
-        .mut_subcommand("discuss", |discuss| discuss.mut_args(|arg| with_discuss_choices(arg, &catalog)));
+        .mut_subcommand("discuss", |discuss| discuss.mut_args(|arg| with_discuss_choices(arg, &catalog)))
+        .mut_subcommand("social", |social| {
+            social.mut_subcommand("serve", |_| social_server::options::Options::command())
+        });
     let mut script = vec![];
     clap_complete::generate(shell, &mut offered(&parser), "pbot", &mut script);
     terminal::print(String::from_utf8_lossy(&script).trim_end());
