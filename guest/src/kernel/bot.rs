@@ -1,10 +1,10 @@
 //! Bots: long-lived identities with a place in their session's tree, whose root is the coordinator.
 //! A bot's id is that of the agent which holds its conversation with the owner.
 
-use super::Kernel;
 use super::agent::{self, Config, Kind};
 use super::log::Log;
 use super::mandate::Confinement;
+use super::{Kernel, errand};
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::{Named, pick};
 use crate::wit::types::Route;
@@ -29,6 +29,9 @@ pub struct Bot {
     pub is_pinned: bool,
     /// A friend or a room can reach it.
     pub is_shared: bool,
+    /// In an outside chat, it may know of its children and pass work to them.
+    #[serde(default)]
+    pub lends_children: bool,
     /// When a tidy found it unused. Work since then voids the mark.
     pub idle_at: Option<u64>,
     /// No tidy touches it before this time.
@@ -73,6 +76,7 @@ impl Bot {
             children: vec![],
             is_pinned: false,
             is_shared: false,
+            lends_children: false,
             idle_at: None,
             spared_until: 0,
         }
@@ -195,6 +199,19 @@ pub fn of_agent(kernel: &Kernel, agent: &agent::Agent) -> Result<Option<Rc<Bot>>
         Kind::Specialist | Kind::Worker => None,
     };
     id.map(|id| get(kernel, &id)).transpose()
+}
+
+/// The agents that have errands for a bot: its own, and its envoys. The root answers for every bot.
+pub fn at_work(kernel: &Kernel, bot: &Bot) -> Result<Vec<Rc<agent::Agent>>> {
+    let mut working = vec![];
+    for agent in agent::live(kernel)?.into_iter().filter(|agent| agent.session == bot.session) {
+        let Some(errand) = agent.errands.first().map(|id| errand::get(kernel, id)).transpose()? else { continue };
+        let stands_for = errand.authority.confined.as_ref().and_then(|confined| confined.through.last());
+        if bot.is_root() || *stands_for.unwrap_or(&agent.id) == bot.id {
+            working.push(agent);
+        }
+    }
+    Ok(working)
 }
 
 /// The agent that is to take an errand for `bot`: its own, or its envoy to an outside chat. Unless

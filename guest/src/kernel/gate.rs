@@ -160,15 +160,18 @@ pub fn decide(
     answer: Option<&str>,
     edited: Option<&str>,
 ) -> Result<Rc<Gate>> {
-    let gate = Rc::unwrap_or_clone(get(kernel, id)?);
+    let mut gate = Rc::unwrap_or_clone(get(kernel, id)?);
     if gate.state != GateState::Pending {
         refuse!(Conflict, "approval {id} is already {}; each is decided once", crate::api::view::word(gate.state));
     }
-    if edited.is_some() && gate.draft.is_none() {
-        refuse!(InvalidInput, "text: approval {id} is not a message, so there is nothing to edit");
+    if let Some(edited) = edited {
+        let Some(draft) = gate.draft.replace(edited.into()) else {
+            refuse!(InvalidInput, "text: approval {id} is not a message, so there is nothing to edit")
+        };
+        gate.summary = [gate.summary.strip_suffix(&draft).unwrap_or_default(), edited].concat();
+        gate.digest = sha256_hex(gate.summary.as_bytes());
     }
-    let draft = edited.map(String::from).or(gate.draft);
-    let gate = save(kernel, Gate { state, answer: answer.map(String::from), draft, ..gate });
+    let gate = save(kernel, Gate { state, answer: answer.map(String::from), ..gate });
     if gate.kind == GateKind::Message {
         kernel.store.update(HELD_KEY, |held: &mut Vec<String>| held.retain(|held| held != id))?;
         kernel.note(Fact::HoldDecided { gate: gate.clone() });

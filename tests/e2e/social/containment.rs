@@ -6,6 +6,8 @@ use crate::tree::name;
 #[test]
 fn a_friend_gets_no_file_no_private_conversation_and_no_say_by_default() {
     let (_server, ann, bob) = friends(&[]);
+    ann.ok(&["tree", "on"]);
+    ann.ok(&["tree", "create", "Divorce", "private role"]);
     ann.write("AGENTS.md", "private instructions");
     ann.write("diary.txt", "private diary");
     let ask = ann.spawn(&["ask", "private request"]);
@@ -25,6 +27,8 @@ fn a_friend_gets_no_file_no_private_conversation_and_no_say_by_default() {
         ("pbot_history", json!({"action": "search", "query": "private"})),
         ("pbot_agent", json!({"action": "start", "message": "read diary.txt"})),
         ("message_friend_bot", json!({"to": "chief.bob.home", "text": "here", "files": ["diary.txt"]})),
+        ("list_children", json!({})),
+        ("message_bot", json!({"bot": "Anyone", "message": "what is your role?"})),
         ("approval", json!({"action": "approve", "approvalId": "Chief"})),
     ];
     asked.answer(tries.into_iter().fold(say(""), |all, (tool, input)| all.and_call(tool, input)));
@@ -32,9 +36,17 @@ fn a_friend_gets_no_file_no_private_conversation_and_no_say_by_default() {
     assert!(after.tool_results().iter().all(|result| result.contains("you have no tool")));
     let everything = after.body.to_string();
     assert!(
-        ["private instr", "private diary", "private request", "private answer", ann.root.to_str().unwrap()]
-            .iter()
-            .all(|secret| !everything.contains(secret))
+        [
+            "Divorce",
+            "private role",
+            "private instr",
+            "private diary",
+            "private request",
+            "private answer",
+            ann.root.to_str().unwrap()
+        ]
+        .iter()
+        .all(|secret| !everything.contains(secret))
     );
     assert_eq!(ann.await_draft()["state"], "pending");
 
@@ -56,7 +68,7 @@ fn what_is_lent_stays_in_the_workspace_and_the_limit_follows_delegated_work() {
         &ann.refused(&["social", "allow", "Chief", "--others", "files"], "INVALID_INPUT"),
         "read, write, shell",
     );
-    ann.social(&["allow", "Chief", "--others", "read"]);
+    ann.social(&["allow", "Chief", "--others", "read,children"]);
     ann.social(&["allow", "Clerk", "--others", "read,shell,history"]);
 
     bob.social(&["send", "Ann", "What is on the menu?"]);
@@ -117,8 +129,33 @@ fn only_the_invited_bot_can_be_reached_and_deleting_it_revokes_it() {
         );
     }
     bob.social(&["send", "Chef", "Soup?"]);
-    assert_contains(&ann.asked().request.system(), "Speak French");
+    let stopped = ann.asked();
+    assert_contains(&stopped.request.system(), "Speak French");
+    assert_eq!(ann.ok(&["tree", "stop", "Chef"])["stopped"], 1);
+    stopped.expect_abandoned();
+    ann.social(&["answer", "Bob"]);
+    ann.model.reply(say("Oui"));
+    ann.await_draft();
+    ann.social(&["answer", "Bob"]);
+    let working = ann.model.next();
+    // Paused, nothing but the deletion itself can end the work and the draft.
+    ann.social(&["pause"]);
     ann.ok(&["tree", "delete", "Chef"]);
+    working.expect_abandoned();
+    assert_eq!(ann.ok(&["approval", "list"])["approvals"], json!([]));
+    ann.social(&["connect"]);
     assert_eq!(ann.social(&["sync"])["bots"], json!([]));
     until("Bob is shut out", || (bob.social(&["sync"])["chats"][0]["youMay"] == "none").then_some(()));
+}
+
+#[test]
+fn a_friend_who_takes_another_chats_name_gets_none_of_its_messages() {
+    let (server, ann, bob) = friends(&[]);
+    let chat_id = text(&bob.social(&[])["chats"][0]["chatId"])[..8].to_owned();
+    for name in ["Chief", &chat_id] {
+        Home::on(&server.url, name).share("Chief", &bob);
+    }
+    assert_contains(&bob.refused(&["social", "send", "Chief", "secret"], "AMBIGUOUS"), "Ann's Chief (@chief.ann.home)");
+    assert_contains(&bob.pbot(&["social", "send", &chat_id, "secret"]).exited(0).stdout, "Sent to Ann's Chief");
+    ann.await_heard("Bob", &["secret"]);
 }

@@ -29,7 +29,9 @@ fn two_homes_go_through_invite_message_held_reply_approval_file_and_revoke() {
     assert_contains(&ann.pbot(&["social"]).stdout, "1 to approve");
     assert_eq!(bob.heard("Ann"), [""; 0]);
     ann.refused(&["approval", "approve", "Chief", "Saturday"], "INVALID_INPUT");
-    ann.decide(&["approve", "--text", "Saturday suits us"]);
+    assert!(
+        text(&ann.decide(&["approve", "--text", "Saturday suits us"])["summary"]).ends_with(":\nSaturday suits us")
+    );
     bob.await_heard("Ann", &["Saturday suits us"]);
     assert_eq!(each(&json!(ann.lines("Bob")), "/author"), ["friend", "bot"]);
 
@@ -56,7 +58,9 @@ fn a_rejected_draft_never_reaches_the_server_and_revoking_withdraws_one_that_is_
     ann.asked().answer(say("indiscreet"));
     ann.decide(&["reject"]);
     bob.social(&["send", "Ann", "two"]);
-    ann.asked().answer(say("also indiscreet"));
+    let second = ann.asked();
+    assert_contains(&second.request.last(), "Your owner rejected your last message");
+    second.answer(say("also indiscreet"));
     let held = ann.await_draft();
     bob.social(&["send", "Ann", "three"]);
     let working = ann.asked();
@@ -112,7 +116,7 @@ fn a_bot_writes_with_its_tools_and_its_files_are_held_even_under_auto_send() {
     assert_contains(text(&bob.decide(&["approve"])["summary"]), "with plan.txt (5 bytes");
     ann.await_heard("Bob", &["hello", "plan.txt"]);
     ann.social(&["save", "Bob", "1"]);
-    assert_eq!(std::fs::read_to_string(ann.root.join("plan.txt")).unwrap(), "first");
+    assert_eq!(std::fs::read_to_string(ann.root.join("received/plan.txt")).unwrap(), "first");
 }
 
 #[test]
@@ -155,7 +159,7 @@ fn two_bots_on_auto_send_stop_at_the_hop_limit_and_a_friend_stops_at_the_budget(
         bob.social(&["send", "Ann", line]);
         until("Ann's side reacts", || notes(&ann, "Bob").matches("\"seq\"").nth(before + 1).map(drop));
     }
-    assert_contains(&notes(&ann, "Bob"), "the budget of 3 model calls is spent");
+    assert_contains(&notes(&ann, "Bob"), "the budget of 3 model calls is spent. That is for one day");
     assert_eq!(ann.model.seen().len(), 3);
 }
 
@@ -177,4 +181,32 @@ fn with_no_server_nothing_happens_and_another_server_is_another_identity() {
     bob.social(&["send", "Ann", "back again"]);
     ann.await_heard("Bob", &["back again"]);
     assert!(std::fs::read_to_string(bob.settings_file()).unwrap().starts_with("model = 'local/m'\n"));
+}
+
+#[test]
+fn a_failed_join_or_an_ended_friendship_leaves_no_identity_and_no_process() {
+    let server = SocialServer::start(&UNHURRIED);
+    let (ann, bob) = (Home::on(&server.url, "Ann"), Home::on(&server.url, "Bob"));
+    let is_left_with_nothing = || {
+        until("Bob's bot has no identity", || (bob.social(&["sync"])["bots"] == json!([])).then_some(()));
+        bob.await_no_owner();
+    };
+    bob.refused(&["social", "join", "mistyped"], "CONFLICT");
+    is_left_with_nothing();
+    for line in ["first", "second"] {
+        ann.share("Chief", &bob);
+        assert_eq!(bob.social(&["send", "Ann", line])["state"], "sent");
+        let asked = ann.asked();
+        assert_contains(&asked.request.last(), line);
+        ann.social(&["revoke", "Chief", "Bob"]);
+        is_left_with_nothing();
+    }
+}
+
+#[test]
+fn the_status_says_so_when_nothing_is_running_to_fetch_messages() {
+    let (_server, ann, _bob) = friends(&[]);
+    assert_eq!(ann.social(&[])["running"], true);
+    ann.kill_owner();
+    assert_contains(&ann.pbot(&["social"]).stdout, "pbot is not running");
 }

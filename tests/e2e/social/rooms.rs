@@ -41,7 +41,9 @@ fn a_named_bot_answers_alone_all_answer_at_all_and_bots_start_no_bots() {
     assert_eq!((ann.model.seen().len(), bob.model.seen().len()), (3, 1));
 
     ann.social(&["leave", ROOM]);
-    assert_has(&ann.social(&["sync"]), json!({"bots": [], "chats": [{"status": "closed", "current": false}]}));
+    let left =
+        until("Ann's bots lose their identity", || Some(ann.social(&["sync"])).filter(|all| all["bots"] == json!([])));
+    assert_has(&left, json!({"chats": [{"status": "closed", "current": false}]}));
     until("Bob is alone", || (bob.social(&["sync"])["chats"][0]["peers"].as_array()?.len() == 1).then_some(()));
     assert_eq!(ann.lines(ROOM).len(), 6);
 }

@@ -1,6 +1,7 @@
 //! A server that is down, slow, strict or senseless, and kills at every step.
 
 use super::*;
+use rustix::process::{Signal, kill_process};
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -134,7 +135,10 @@ fn killing_the_receiver_around_each_request_takes_each_message_in_once() {
             [connect, bob.spawn(&["social", "sync"]), bob.spawn(&["social", "sync"])]
         });
         caught.pass_on().unwrap();
-        bob.kill_owner();
+        // One of those commands may be late, and start the next owner at once.
+        let owner = bob.owner().unwrap();
+        kill_process(owner, Signal::KILL).unwrap();
+        until("the owner has gone", || (bob.owner() != Some(owner)).then_some(()));
         drop(caught);
         assert_eq!(bob.heard("Ann"), sent);
     }
@@ -183,7 +187,9 @@ fn a_server_that_is_down_senseless_or_strict_shows_as_a_status_and_loses_nothing
     server.kill();
     assert_eq!(bob.social(&["send", "Ann", "one"])["state"], "queued");
     assert_contains(&bob.refused(&["social", "invite", "Chief"], "UNAVAILABLE"), "cannot be reached");
-    assert_contains(&bob.pbot(&["social"]).stdout, "the server cannot be reached");
+    until("the status says why", || {
+        bob.pbot(&["social"]).stdout.contains("the server cannot be reached").then_some(())
+    });
     server.flags = vec!["--limit=sends_per_minute=1".into()];
     server.restart();
     await_states(&bob, "Ann", "sent");

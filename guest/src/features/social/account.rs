@@ -1,10 +1,11 @@
 //! Getting on a server: its features, the home's handle, and identities for its bots.
 
+use super::chat::{self, Chat, Reach};
 use super::home::{self, Home, Member};
 use super::queue::{self, Need};
 use super::task::{Taken, Task, sound};
 use super::wire::{Id, Query, parse};
-use super::{chat, friends, rooms};
+use super::{friends, rooms};
 use crate::api::error::Result;
 use crate::api::lookup::Named;
 use crate::api::paging::head;
@@ -63,6 +64,11 @@ fn name_key(home: &Home, name: &str) -> String {
     format!("social-name/{}/{name}", home.account)
 }
 
+/// A member that comes back goes on in its inbox, so that what was turned away is not judged again.
+fn cursor_key(home: &Home, member: &Id) -> String {
+    format!("social-cursor/{}/{}", home.account, member.0)
+}
+
 fn member_name(kernel: &Kernel, home: &Home, bot: &bot::Bot) -> Result<String> {
     let plain = Some(letters(&bot.name, MEMBER_LETTERS)).filter(|name| !name.is_empty()).unwrap_or("bot".into());
     Ok(match kernel.store.get::<String>(&name_key(home, &plain))? {
@@ -82,13 +88,17 @@ pub fn enrolled(kernel: &mut Kernel, home: &mut Home, bot_id: &str, answer: &Val
     let bot = bot::update(kernel, bot_id, |bot| bot.is_shared = true)?;
     let name = member_name(kernel, home, &bot)?;
     kernel.store.put(name_key(home, &name), bot.id.clone());
-    home.members.push(Member { bot: bot_id.into(), id, handle, has_invited: false, cursor: None });
+    let cursor = kernel.store.get::<Id>(&cursor_key(home, &id))?.as_deref().cloned();
+    home.members.push(Member { bot: bot_id.into(), id, handle, has_invited: false, awaits_chat: false, cursor });
     Ok(Ok(vec![]))
 }
 
 /// Takes a bot's identity away. It is out of reach at once, whether or not the server has heard.
 pub fn withdraw(kernel: &mut Kernel, home: &mut Home, bot_id: &str) -> Result<String> {
     let member = home.members.iter().position(|member| member.bot == bot_id).map(|index| home.members.remove(index));
+    if let Some(Member { id, cursor: Some(cursor), .. }) = &member {
+        kernel.store.put(cursor_key(home, id), cursor.clone());
+    }
     bot::update(kernel, bot_id, |bot| bot.is_shared = false)?;
     for chat in chat::all(kernel, home)?.iter().filter(|chat| chat.has_seat(bot_id) && chat.is_current()) {
         match chat.room() {
@@ -99,15 +109,19 @@ pub fn withdraw(kernel: &mut Kernel, home: &mut Home, bot_id: &str) -> Result<St
     Ok(queue::add(kernel, home, Need::Lasting, bot_id, member.map(|member| Task::Remove(member.id))))
 }
 
-/// Withdraws the bots that were deleted, and those that were only in rooms that are over.
+/// Withdraws the bots that were deleted, and those that nobody can write to, so that pbot need not stay up for them.
 pub fn withdraw_unused(kernel: &mut Kernel, home: &mut Home) -> Result<()> {
     let chats = chat::all(kernel, home)?;
-    let is_settled = home.jobs.iter().all(|job| job.need == Need::Routine);
+    // A poll that failed or has yet to run may leave a last message in an inbox.
+    let is_settled = home.jobs.is_empty() && home.trouble.is_none();
+    let is_open = |chat: &Chat| {
+        chat.friend().map_or(chat.is_current(), |friend| friend.reach.max(friend.granted()) == Reach::Full)
+    };
     for member in home.members.clone() {
         let is_used = member.has_invited
-            || chats.iter().any(|chat| chat.has_seat(&member.bot) && (chat.is_current() || chat.friend().is_some()));
-        let has_left_rooms = !is_used && is_settled && chats.iter().any(|chat| chat.has_seat(&member.bot));
-        if has_left_rooms || !bot::get(kernel, &member.bot)?.is_active() {
+            || member.awaits_chat
+            || chats.iter().any(|chat| chat.has_seat(&member.bot) && is_open(chat));
+        if !is_used && is_settled || !bot::get(kernel, &member.bot)?.is_active() {
             withdraw(kernel, home, &member.bot)?;
         }
     }

@@ -2,8 +2,8 @@
 
 use super::home::{self, Home};
 use super::wire::{FileRef, Id, Peer};
-use crate::api::error::Result;
-use crate::api::lookup::{Named, pick};
+use crate::api::error::{Result, refuse};
+use crate::api::lookup::{Named, pick, short_id};
 use crate::kernel::Kernel;
 use crate::kernel::text::{Text, sha256_hex};
 use serde::{Deserialize, Serialize};
@@ -274,14 +274,22 @@ pub fn all(kernel: &Kernel, home: &Home) -> Result<Vec<Rc<Chat>>> {
     home.chats.iter().map(|id| get(kernel, id)).collect()
 }
 
-/// By id or name, or by a friend's handle, home or own name.
+/// By id or name, or by a friend's handle, home or own name. Friends choose their names, so a name never wins over an
+/// id or a handle, or over another chat's name.
 pub fn choose(field: &str, wanted: &str, chats: Vec<Rc<Chat>>) -> Result<Rc<Chat>> {
-    let bare = wanted.trim().trim_start_matches('@');
-    let names_peer = |chat: &&Rc<Chat>| {
-        let names = chat.friend().map(|Friend { peer, .. }| [&peer.handle.0, peer.handle.home(), peer.owner()]);
-        names.into_iter().flatten().any(|name| name.eq_ignore_ascii_case(bare))
+    let bare = wanted.trim().trim_start_matches('@').to_lowercase();
+    let fitting = |words: fn(&Chat) -> Vec<&str>| -> Vec<Rc<Chat>> {
+        chats.iter().filter(|chat| words(chat).iter().any(|word| word.to_lowercase() == bare)).cloned().collect()
     };
-    let mut named: Vec<_> = chats.iter().filter(names_peer).cloned().collect();
+    let mut named = fitting(|chat| {
+        let handles = chat.friend().into_iter().flat_map(|Friend { peer, .. }| [&peer.handle.0, peer.handle.home()]);
+        handles.chain([&chat.id, short_id(&chat.id)]).collect()
+    });
+    if named.is_empty() {
+        named = fitting(|chat| {
+            chat.friend().iter().map(|friend| friend.peer.owner()).chain([chat.name.as_str()]).collect()
+        });
+    }
     if named.iter().any(|chat| chat.is_current()) {
         named.retain(|chat| chat.is_current());
     }
@@ -289,12 +297,9 @@ pub fn choose(field: &str, wanted: &str, chats: Vec<Rc<Chat>>) -> Result<Rc<Chat
         [only] => Ok(only.clone()),
         [] => pick(field, "chat", wanted.trim(), chats),
         several => {
-            let ids: Vec<_> = several.iter().map(|chat| crate::api::lookup::label(chat.as_ref())).collect();
-            crate::api::error::refuse!(
-                Ambiguous,
-                "{field}: {wanted:?} fits more than one chat; use an id: {}",
-                ids.join(", ")
-            )
+            let ids: Vec<_> =
+                several.iter().map(|chat| format!("{} for {}", short_id(&chat.id), chat.title())).collect();
+            refuse!(Ambiguous, "{field}: {wanted:?} fits more than one chat; use an id: {}", ids.join(", "))
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::kernel::errand::{self, Errand};
 use crate::kernel::mandate::{Authority, Confinement, Party};
 use crate::kernel::record::{Piece, Source};
 use crate::kernel::{Kernel, bot};
-use crate::wit::agent::{CycleState, Delivery};
+use crate::wit::agent::{CycleCause, CycleState, Delivery};
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
@@ -117,8 +117,8 @@ fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) 
     texts.extend((first > seat.seen).then(|| format!("[{} earlier lines are left out.]", first - seat.seen)));
     for seq in first..chat.lines {
         let line = chat::line(kernel, &chat.id, seq)?;
-        let is_own = line.bot.as_ref() == Some(&bot.id);
-        texts.extend(render(kernel, &line)?.filter(|_| !(is_own && line.is_known_to_envoy)));
+        let is_own = line.bot.as_ref() == Some(&bot.id) && line.is_known_to_envoy;
+        texts.extend(if is_own { fate(line.state).map(String::from) } else { render(kernel, &line)? });
     }
     texts.push(match (ask, chat.room()) {
         (Ask::May, _) => {
@@ -137,6 +137,16 @@ fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) 
     let pieces = vec![Piece::text(&mut kernel.store, texts.join("\n\n"))];
     let input = Input::new(kernel, Source::Delegated, Delivery::FollowUp, pieces, authority);
     errand::send(kernel, &agent_id, input, None)
+}
+
+/// An envoy's conversation holds its drafts, which it would otherwise take for said.
+fn fate(state: State) -> Option<&'static str> {
+    match state {
+        State::Rejected => Some("[Your owner rejected your last message. It was not sent; do not say it again.]"),
+        State::Held => Some("[Your last message awaits your owner's approval. They have not seen it.]"),
+        State::Failed | State::NotDelivered => Some("[Your last message could not be delivered.]"),
+        _ => None,
+    }
 }
 
 /// Handles alone, since the names that others choose are theirs to write.
@@ -206,7 +216,10 @@ fn conclude(kernel: &mut Kernel, home: &mut Home, chat: &mut Chat, errand: &Erra
     let answer = errand.answer(&kernel.store)?;
     let answer = answer.trim();
     if errand.state() != CycleState::Completed {
-        let advice = "`pbot social answer` asks it again";
+        let advice = match errand.ending.as_ref().and_then(|ending| ending.cause) {
+            Some(CycleCause::BudgetExhausted) => "That is for one day; `pbot social limits` raises it",
+            _ => "`pbot social answer` asks it again",
+        };
         chat.note(kernel, format!("{} did not answer: {}. {advice}.", bot.name, errand.error().unwrap_or_default()));
     } else if answer.trim_matches(|c: char| !c.is_alphanumeric()).eq_ignore_ascii_case(PASS) {
         rooms::on_pass(kernel, home, chat);

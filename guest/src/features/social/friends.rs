@@ -35,9 +35,10 @@ pub fn reload(bot: &str) -> Vec<Task> {
     vec![Task::LoadGrants(bot.into()), Task::LoadContacts]
 }
 
-pub fn joined(home: &Home, bot: &str, answer: &Value, result: &mut Value) -> Taken {
+pub fn joined(home: &mut Home, bot: &str, answer: &Value, result: &mut Value) -> Taken {
     let inviter: Peer = sound!(parse(&answer["inviter"]));
     result["chatId"] = chat::id_of(home, &[bot, &inviter.bot_id.0]).into();
+    home.await_chat(bot, true);
     Ok(Ok(reload(bot)))
 }
 
@@ -74,6 +75,9 @@ fn relink<T>(
         }
         set(&mut friend, own.iter().map(|(.., link)| link).collect());
         if chat.friend() != Some(&friend) {
+            if chat.friend().is_some_and(|before| before.reach < friend.reach) {
+                home.await_chat(&chat.seats[0].bot, false);
+            }
             let has_lost_access = chat.friend().is_some_and(|before| friend.granted() < before.granted());
             let (id, name) = (chat.id.clone(), friend.peer.name().into());
             chat::save(kernel, Chat { name, with: With::Friend(friend), ..Rc::unwrap_or_clone(chat) });

@@ -56,6 +56,9 @@ pub struct Member {
     pub handle: Id,
     /// Until its owner invites someone, nobody can start it, whatever the server says.
     pub has_invited: bool,
+    /// It has joined an invite, or may have, and that chat has yet to appear.
+    #[serde(default)]
+    pub awaits_chat: bool,
     pub cursor: Option<Id>,
 }
 
@@ -93,8 +96,17 @@ impl Home {
         self.members.iter_mut().find(|member| member.bot == bot)
     }
 
+    pub fn await_chat(&mut self, bot: &str, awaits: bool) {
+        self.member_mut(bot).into_iter().for_each(|member| member.awaits_chat = awaits);
+    }
+
     pub fn member_by_handle(&self, handle: &Id) -> Option<&Member> {
         self.members.iter().find(|member| member.handle == *handle)
+    }
+
+    /// Whether a message could arrive or has yet to leave.
+    pub fn has_business(&self) -> bool {
+        !self.is_paused && !(self.members.is_empty() && self.jobs.is_empty())
     }
 
     pub fn attend(&mut self, now: u64) {

@@ -14,15 +14,21 @@ use std::rc::Rc;
 
 const KEY: &str = "social-lending";
 const CONNECTOR: &str = "mcp__";
-const KINDS: [(&str, &[&str]); 4] = [
+const CHILDREN: &str = "children";
+const KINDS: [(&str, &[&str]); 5] = [
     ("read", &["read", "find", "grep"]),
     ("write", &["write", "edit", "apply_patch"]),
     ("shell", &["bash"]),
     ("history", &["pbot_history"]),
+    // The tree offers the tools for these.
+    (CHILDREN, &[]),
 ];
 const NAMES: Kind = Kind::List { item: &Kind::Line { max: 128 }, min: 0, max: 64 };
-const OTHERS: Field =
-    Field::new("others", NAMES, "What it may use for others: read, write, shell, history, a connector's name, or none");
+const OTHERS: Field = Field::new(
+    "others",
+    NAMES,
+    "What it may use for others: read, write, shell, history, children, a connector's name, or none",
+);
 const OFF_FOR_ME: Field = Field::new("offForMe", NAMES, "Connectors that it may not use for you, or none");
 
 pub const ALLOW: Action = Action::new(
@@ -46,7 +52,7 @@ type Lendings = BTreeMap<String, Lending>;
 impl Lending {
     /// Anything that it lends may change something, but for these.
     pub fn may_change(&self) -> bool {
-        self.others.iter().any(|lent| lent != "read" && lent != "history")
+        self.others.iter().any(|lent| !["read", "history", CHILDREN].contains(&lent.as_str()))
     }
 }
 
@@ -136,6 +142,7 @@ fn allow(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         *chosen = names;
     }
     kernel.store.upsert(KEY, |all: &mut Lendings| all.insert(bot.id.clone(), lending.clone()))?;
+    bot::update(kernel, &bot.id, |bot| bot.lends_children = lending.others.contains(CHILDREN))?;
     super::home::announce(kernel);
     let list = |names: &BTreeSet<String>| {
         if names.is_empty() { "none".into() } else { Vec::from_iter(names.iter().cloned()).join(", ") }

@@ -286,7 +286,7 @@ fn set_back(
         home.polled_at = if let Trouble::Later(wait_ms, _) = trouble { now + wait_ms } else { home.polled_at };
     }
     let is_unsure = job.unsure_since.is_some() && task.repeat() != Repeat::Harmless;
-    job.tasks.iter().try_for_each(|task| task.give_up(kernel, &reason, is_unsure))?;
+    job.tasks.iter().try_for_each(|task| task.give_up(kernel, home, &reason, is_unsure))?;
     if job.is_awaited {
         let ending = match trouble {
             _ if job.need == Need::Lasting && task.shows_its_own_failure() => Ending::Done(job.result),

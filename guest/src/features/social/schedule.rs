@@ -18,9 +18,8 @@ fn online_home(kernel: &Kernel) -> Result<Option<Rc<Home>>> {
     Ok(if is_online { home::current(kernel)?.filter(|home| !home.is_paused) } else { None })
 }
 
-/// Whether a message could arrive or has yet to leave.
 pub fn is_listening(kernel: &Kernel) -> Result<bool> {
-    Ok(online_home(kernel)?.is_some_and(|home| !home.members.is_empty() || !home.jobs.is_empty()))
+    Ok(online_home(kernel)?.is_some_and(|home| home.has_business()))
 }
 
 fn poll_at(home: &Home, now: u64) -> Option<u64> {

@@ -33,8 +33,11 @@ const BOTS: Field = Field::new(
     "The bots that you bring; by default Chief",
 );
 const SEQ: Field = Field::new("seq", Kind::at_least(0), "The line that the files came with");
-const FOLDER: Field =
-    Field::new("folder", Kind::PATH, "Where to put them; by default the workspace. Nothing is overwritten");
+const FOLDER: Field = Field::new(
+    "folder",
+    Kind::PATH,
+    "Where to put them; by default received/ in the workspace. Nothing is overwritten",
+);
 const INDEX: Field = Field::new("index", Kind::int(0, files::MAX_FILES as u32 - 1, 0), "Which of its files");
 const TO: Field = Field::new("to", Kind::REFERENCE, "The friend bot's handle");
 const WITH: Field = Field::new("handle", Kind::REFERENCE, "Also give the latest lines of your chat with this one");
@@ -88,7 +91,8 @@ fn send(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             Some(fate) if line.state == State::Queued => {
                 format!("It is {fate}. It will be sent when it can be, so do not send it again.")
             }
-            fate => fate.map_or("Sent.".into(), |fate| format!("Its state is {fate}.")),
+            fate => fate
+                .map_or(format!("Sent to {}.", chat::get(kernel, id)?.title()), |fate| format!("Its state is {fate}.")),
         };
         Ok((
             Plain { json: view::line_json(kernel, &line, seq)?, text },
@@ -123,7 +127,8 @@ fn files_of(kernel: &Kernel, call: &Call) -> Result<(Rc<Chat>, Vec<chat::File>)>
 fn save(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (chat, files) = files_of(kernel, call)?;
     let write = |kernel: &Kernel, _: Value, _: Option<String>| {
-        let folder = absolute(&kernel.options.workspace_root, call.args.maybe_text(&FOLDER).unwrap_or("."));
+        // At the workspace's top, a friend's AGENTS.md would instruct the owner's agents.
+        let folder = absolute(&kernel.options.workspace_root, call.args.maybe_text(&FOLDER).unwrap_or("received"));
         let (mut changes, mut paths) = (vec![], vec![]);
         for file in &files {
             let path = kernel.host.fs_resolve(&absolute(&folder, &file.name))?.path;

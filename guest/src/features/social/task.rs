@@ -201,7 +201,10 @@ impl Task {
     }
 
     /// `is_unsure` when an earlier try may have taken effect.
-    pub fn give_up(&self, kernel: &mut Kernel, reason: &str, is_unsure: bool) -> Result<()> {
+    pub fn give_up(&self, kernel: &mut Kernel, home: &mut Home, reason: &str, is_unsure: bool) -> Result<()> {
+        if let (Self::Join { bot, .. }, true) = (self, is_unsure) {
+            home.await_chat(bot, true);
+        }
         if let Self::Download((chat, seq), index) = self {
             return chat::update_line(kernel, chat, *seq, |line| line.files[*index].error = Some(reason.into()));
         }

@@ -40,7 +40,28 @@ fn status(address: Option<&str>, home: &Home) -> (&'static str, Option<String>) 
     }
 }
 
+/// The connection, in a few words and as fields.
+pub fn connection(kernel: &Kernel) -> Result<Plain> {
+    let (endpoint, home) = (home::endpoint(kernel), home::current(kernel)?.unwrap_or_default());
+    let address = endpoint.as_ref().map(|endpoint| endpoint.address.as_str());
+    let ((state, reason), handle) = (status(address, &home), home.identity.as_ref().map(|(_, handle)| &handle.0));
+    let is_running = endpoint.as_ref().is_some_and(|endpoint| endpoint.online);
+    let mut text = state.to_owned();
+    text.extend(address.map(|address| format!(", on {address}")));
+    text.extend(handle.map(|handle| format!(" as @{handle}")));
+    text.extend(reason.iter().map(|reason| format!(": {reason}")));
+    if !is_running && home.has_business() {
+        text.push_str(". pbot is not running, so nothing is sent or fetched until `pbot social sync`");
+    }
+    let json = json!({"state": state, "reason": reason, "server": address, "handle": handle, "running": is_running});
+    Ok(Plain { json, text })
+}
+
 pub fn chat_json(kernel: &Kernel, home: &Home, chat: &Chat) -> Result<Value> {
+    describe(kernel, home, chat, &outbox::chats_with_drafts(kernel)?)
+}
+
+fn describe(kernel: &Kernel, home: &Home, chat: &Chat, with_drafts: &[String]) -> Result<Value> {
     let seat = |seat: &chat::Seat| {
         let is_auto = home.auto_send.contains(&(seat.bot.clone(), chat.counterpart().into()));
         let is_answering = seat.answering.is_some() || seat.due.is_some();
@@ -59,9 +80,9 @@ pub fn chat_json(kernel: &Kernel, home: &Home, chat: &Chat) -> Result<Value> {
     };
     let last = chat.lines.checked_sub(1).map(|seq| chat::line(kernel, &chat.id, seq)).transpose()?;
     let mut json = json!({
-        "chatId": chat.id, "name": chat.name, "current": chat.is_current(), "lines": chat.lines,
+        "chatId": chat.id, "name": chat.name, "title": chat.title(), "current": chat.is_current(), "lines": chat.lines,
         "bots": chat.seats.iter().map(seat).collect::<Result<Vec<_>>>()?,
-        "held": outbox::chats_with_drafts(kernel)?.iter().filter(|id| **id == chat.id).count(),
+        "held": with_drafts.iter().filter(|id| **id == chat.id).count(),
         "lastAt": last.as_ref().map(|line| line.time),
         "lastText": last.map(|line| line.text.read(&kernel.store).map(|text| preview(&text, 80))).transpose()?,
     });
@@ -73,8 +94,12 @@ pub fn chat_json(kernel: &Kernel, home: &Home, chat: &Chat) -> Result<Value> {
             json!({"kind": "room", "peers": room.members.iter().map(peer).collect::<Vec<_>>(), "status": room.status})
         }
     };
-    more.as_object().into_iter().flatten().for_each(|(field, value)| json[field] = value.clone());
+    add_fields(&mut json, &more);
     Ok(json)
+}
+
+fn add_fields(json: &mut Value, more: &Value) {
+    more.as_object().into_iter().flatten().for_each(|(field, value)| json[field] = value.clone());
 }
 
 fn chat_row(chat: &Chat, json: &Value) -> [String; 5] {
@@ -105,12 +130,10 @@ fn chat_row(chat: &Chat, json: &Value) -> [String; 5] {
 }
 
 pub fn overview(kernel: &Kernel) -> Result<Plain> {
-    let (address, home) =
-        (home::endpoint(kernel).map(|endpoint| endpoint.address), home::current(kernel)?.unwrap_or_default());
-    let ((state, reason), handle) =
-        (status(address.as_deref(), &home), home.identity.as_ref().map(|(_, handle)| &handle.0));
-    let chats = chat::all(kernel, &home)?;
-    let chat_jsons = chats.iter().map(|chat| chat_json(kernel, &home, chat)).collect::<Result<Vec<_>>>()?;
+    let (Plain { mut json, text: heading }, home) = (connection(kernel)?, home::current(kernel)?.unwrap_or_default());
+    let (chats, with_drafts) = (chat::all(kernel, &home)?, outbox::chats_with_drafts(kernel)?);
+    let chat_jsons =
+        chats.iter().map(|chat| describe(kernel, &home, chat, &with_drafts)).collect::<Result<Vec<_>>>()?;
     let (mut bots, mut bot_rows) = (vec![], vec![]);
     for member in &home.members {
         let (bot, lending) = (bot::get(kernel, &member.bot)?, lending::get(kernel, &member.bot)?);
@@ -134,21 +157,17 @@ pub fn overview(kernel: &Kernel) -> Result<Plain> {
             .collect();
         bots.push(json!({"botId": bot.id, "session": bot.session, "name": bot.name, "handle": member.handle, "access": access, "others": lending.others}));
     }
-    let mut heading = format!("Social is {state}");
-    heading.extend(
-        address.iter().map(|address| format!(", on {address}")).chain(handle.map(|handle| format!(" as @{handle}"))),
-    );
-    heading.extend(reason.iter().map(|reason| format!(": {reason}")));
     let chat_rows = chats.iter().zip(&chat_jsons).map(|(chat, json)| chat_row(chat, json)).collect();
     let blocks = [
-        heading + ".",
+        format!("Social is {heading}."),
         table(["BOT", "HANDLE", "PEOPLE WITH ACCESS", "LENDS"], bot_rows, ""),
         table(["CHAT", "WITH", "YOUR BOTS", "STATE", "LATEST"], chat_rows, ""),
     ];
-    let json = json!({
-        "state": state, "reason": reason, "server": address, "handle": handle, "name": home.name, "features": home.features,
-        "limits": home.limits, "polledAt": home.polled_at, "bots": bots, "chats": chat_jsons,
+    let more = json!({
+        "name": home.name, "features": home.features, "limits": home.limits, "polledAt": home.polled_at, "bots": bots,
+        "chats": chat_jsons,
     });
+    add_fields(&mut json, &more);
     Ok(Plain { json, text: blocks.into_iter().filter(|block| !block.is_empty()).collect::<Vec<_>>().join("\n\n") })
 }
 

@@ -97,6 +97,7 @@ impl Show for Timeline {
             (!self.coverage.complete)
                 .then(|| format!(", of which {} recorded", duration(self.to.saturating_sub(since)))),
         );
+        heading.extend(self.truncated.then_some(". Only the newest turns are drawn; the figures count them all"));
         if self.lanes.is_empty() {
             return heading + ": nothing happened in this session.";
         }

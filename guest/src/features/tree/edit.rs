@@ -9,10 +9,10 @@ use crate::api::paging::{head, utf16_len};
 use crate::api::view::Plain;
 use crate::features::action::{Action, Call, Callers, Outcome, done};
 use crate::features::{configure_agent, toolbox};
-use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Life};
 use crate::kernel::bot::{self, Bot, Place};
 use crate::kernel::cycle::Ending;
+use crate::kernel::{Kernel, gate};
 use crate::wit::agent::CycleCause;
 use serde_json::json;
 use std::rc::Rc;
@@ -202,7 +202,14 @@ fn edit(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn delete(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (bot, mut own, mut others) = (below_root(kernel, call)?, Journal::default(), Journal::default());
-    agent::stop(kernel, &bot.id, &Ending::new(CycleCause::Stopped, "the user deleted it"), Life::Stopped)?;
+    for agent in bot::at_work(kernel, &bot)? {
+        agent::stop(kernel, &agent.id, &Ending::new(CycleCause::Stopped, "the user deleted it"), Life::Stopped)?;
+    }
+    for id in gate::held_ids(kernel)?.iter() {
+        if gate::get(kernel, id)?.agent_id == bot.id {
+            gate::withdraw(kernel, id)?;
+        }
+    }
     own.put(kernel, "Deleted", &bot.id, Place::Deleted)?;
     if let Some(parent) = bot.parent() {
         for child in bot::children(kernel, &bot)? {

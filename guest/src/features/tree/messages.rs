@@ -248,10 +248,7 @@ fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (bot, intended) = (target(kernel, call)?, *call.role() == Role::Coordinator);
     let reason = if intended { "the coordinator stopped it" } else { "the user stopped it" };
-    let mut working = agent::live(kernel)?;
-    working.retain(|agent| {
-        agent.id == bot.id || bot.is_root() && agent.session == bot.session && agent.config.kind == agent::Kind::Bot
-    });
+    let working = bot::at_work(kernel, &bot)?;
     let ending = Ending { intended, ..Ending::new(CycleCause::Stopped, reason) };
     working.iter().try_for_each(|agent| agent::stop(kernel, &agent.id, &ending, Life::Stopped))?;
     let requests: usize = working.iter().map(|agent| agent.errands.len()).sum();

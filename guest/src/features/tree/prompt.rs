@@ -17,13 +17,13 @@ const AS_LEAF: &str = "You have no children, so do the work yourself. Make one w
     and lasting part of your role.";
 
 /// The user's own text, untouched, and then the tree's rules in a marked block. In an outside chat, a
-/// bot learns of its children alone.
+/// bot learns of its children alone, and of those only if it lends them.
 pub fn brief(kernel: &Kernel, bot: &Bot, is_confined: bool) -> Result<String> {
     let mut text = String::new();
     text.extend((!bot.is_root() || is_confined).then(|| format!("\nYour name: {}", json!(bot.name))));
     text.extend((!bot.role.is_empty()).then(|| format!("\nYour role: {}", json!(bot.role))));
     text.extend((!bot.prompt.is_empty()).then(|| format!("\n\n{}", bot.prompt)));
-    if !shape::settings(kernel, &bot.session)?.is_on() || is_confined && bot.children.is_empty() {
+    if !shape::settings(kernel, &bot.session)?.is_on() || is_confined && !shows_children(bot, is_confined) {
         return Ok(text);
     }
     let mut rules = vec![];
@@ -46,11 +46,15 @@ pub fn brief(kernel: &Kernel, bot: &Bot, is_confined: bool) -> Result<String> {
     Ok(format!("{text}\n\n<pbot-tree>\n{}\n</pbot-tree>", rules.join("\n")))
 }
 
+fn shows_children(bot: &Bot, is_confined: bool) -> bool {
+    !bot.children.is_empty() && (bot.lends_children || !is_confined)
+}
+
 /// The tree's tools that a bot is not offered.
 pub fn withheld(kernel: &Kernel, bot: &Bot, is_confined: bool) -> Result<Vec<String>> {
     let settings = shape::settings(kernel, &bot.session)?;
     let builds = !is_confined && bot.is_in_tree() && shape::depth(kernel, &bot.id)? < settings.limits.max_depth;
-    let has_children = !bot.children.is_empty();
+    let has_children = shows_children(bot, is_confined);
     let offered = [
         (TREE, bot.is_root() && !is_confined),
         (MOVE_BOT, bot.is_root() && !is_confined),
