@@ -3,6 +3,7 @@
 mod containment;
 mod friends;
 mod rooms;
+mod terminal;
 mod troubles;
 
 use crate::social_server::SocialServer;

@@ -27,6 +27,7 @@ pub async fn run(context: &Context, options: &Options, ask: Ask) -> Result<bool>
         let mut progress = Progress {
             request_id: text(&sent["requestId"]).into(),
             coordinator_id: text(&sent["agentId"]).into(),
+            session: caller.session.clone(),
             ..Progress::default()
         };
         let target = json!({"requestId": progress.request_id});
@@ -93,6 +94,7 @@ async fn read_piped() -> Result<String> {
 struct Progress {
     request_id: String,
     coordinator_id: String,
+    session: String,
     crew: Crew,
     /// The coordinator's last words. They are the answer, unless more work follows.
     said: String,
@@ -109,6 +111,14 @@ impl Viewer for Progress {
         self.crew.take_in(change, screen, |cycle| cycle.mandate == self.request_id);
         match change {
             Change::Said { text, .. } if is_coordinators => text.trim().clone_into(&mut self.said),
+            Change::Approval { approval: gate }
+                if gate.is_draft() && gate.state == "pending" && gate.session == self.session =>
+            {
+                screen.warn(&format!(
+                    "{}'s message is held, not sent. `pbot approval list` shows it, and `pbot approval approve {:.8}` sends it.",
+                    gate.agent_name, gate.approval_id
+                ));
+            }
             Change::Cycle(_) if is_coordinators && self.crew.is_busy() => self.pass_on(screen),
             _ => {}
         }

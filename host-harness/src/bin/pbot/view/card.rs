@@ -14,6 +14,8 @@ pub struct Card {
     agent_name: String,
     kind: String,
     summary: String,
+    /// A held message's text.
+    draft: Option<String>,
     /// It was too tall for the footer, so it has been written out above.
     #[serde(skip)]
     is_written: bool,
@@ -24,12 +26,31 @@ impl Card {
         self.kind == "question"
     }
 
+    pub fn is_draft(&self) -> bool {
+        self.draft.is_some()
+    }
+
     pub fn prompt(&self) -> &'static str {
-        if self.is_question() { "answer › " } else { "allow? › " }
+        match () {
+            () if self.is_question() => "answer › ",
+            () if self.is_draft() => "send? › ",
+            () => "allow? › ",
+        }
     }
 
     pub fn how_to_answer(&self) -> &'static str {
-        if self.is_question() { "Type your answer, or Esc to decline" } else { "Type y or n, then Enter" }
+        match () {
+            () if self.is_question() => "Type your answer, or Esc to decline",
+            () if self.is_draft() => "Type y, n or e (edit), then Enter; Esc leaves it for later",
+            () => "Type y or n, then Enter",
+        }
+    }
+
+    /// If `line` asks to edit a draft: the chat's command that sends it, for the user to change.
+    pub fn edit_command(&self, line: &str) -> Option<String> {
+        let draft = self.draft.as_ref().filter(|_| ["e", "edit"].contains(&line.trim().to_lowercase().as_str()))?;
+        let quoted = printable(draft).replace('\\', "\\\\").replace('"', "\\\"");
+        Some(format!("/pbot approval approve {:.8} --text=\"{quoted}\"", self.approval_id))
     }
 
     /// The `approval` command that a line stands for, if it is an answer at all.

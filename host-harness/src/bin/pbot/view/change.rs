@@ -69,6 +69,11 @@ pub enum Change {
     Request {
         session: String,
     },
+    /// A line of a friend chat or room is new, or stands otherwise.
+    Social {
+        chat_id: String,
+        seq: u64,
+    },
     Fault {
         error: String,
     },
@@ -97,7 +102,11 @@ pub struct Author {
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Gate {
+    pub approval_id: String,
+    pub session: String,
     pub agent_id: String,
+    pub agent_name: String,
+    pub kind: String,
     pub state: String,
 }
 
@@ -124,6 +133,13 @@ impl Change {
             | Self::Denied { agent_id, .. } => Some(agent_id),
             _ => None,
         }
+    }
+}
+
+impl Gate {
+    /// A message to another home, at which no agent waits.
+    pub fn is_draft(&self) -> bool {
+        self.kind == "message"
     }
 }
 

@@ -70,6 +70,7 @@ impl Crew {
                 screen.warn(&format!("{who}: retrying in {seconds}s after: {error}"));
                 "waiting to retry".clone_into(doing);
             }
+            Change::Approval { approval } if approval.is_draft() => {}
             Change::Approval { approval } if approval.state == "pending" => "waiting for you".clone_into(doing),
             Change::Approval { .. } => "working".clone_into(doing),
             Change::Denied { summary, .. } => {

@@ -10,6 +10,7 @@ use console::{Style, measure_text_width};
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 use pbot::wit::types::Caller;
 use serde_json::{Value, json};
+use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
 /// A card takes keys only once it has been on the screen this long with none pressed and nothing typed,
@@ -40,6 +41,8 @@ pub struct Prompt {
     is_command: Option<fn(&str) -> bool>,
     /// The first is shown.
     cards: Vec<Card>,
+    /// The drafts that the user has left for later.
+    put_off: HashSet<String>,
     quiet_since: Option<Instant>,
     is_answering: bool,
     refreshed_at: Option<Instant>,
@@ -75,6 +78,10 @@ impl Prompt {
         let listed = client.call(caller, "approval", json!({"action": "list"})).await?.0["approvals"].take();
         let mut pending: Vec<Card> = serde_json::from_value(listed).coded("INVALID_COMPONENT")?;
         pending.retain(|card| card.session == caller.session && ours(&card.agent_id));
+        // Nothing waits for a draft, so it stands behind the other cards, and only in the chat.
+        pending
+            .retain(|card| !card.is_draft() || self.is_command.is_some() && !self.put_off.contains(&card.approval_id));
+        pending.sort_by_key(Card::is_draft);
         if let Some(shown) = self.cards.first() {
             match pending.iter().position(|card| card.approval_id == shown.approval_id) {
                 Some(index) => drop(pending.remove(index)),
@@ -137,6 +144,12 @@ impl Prompt {
             match (code, modifiers == KeyModifiers::CONTROL) {
                 (KeyCode::Char('c'), true) => return Some(Entry::Interrupt),
                 (KeyCode::Char('d'), true) if self.editor.text().is_empty() => return Some(Entry::End),
+                (KeyCode::Esc, _) if card.is_some_and(Card::is_draft) => {
+                    let id = self.dismiss().approval_id;
+                    screen.note(&format!("It stays held. `/pbot approval approve {id:.8}` sends it."));
+                    self.put_off.insert(id);
+                    return None;
+                }
                 (KeyCode::Esc, _) => return card.map(|card| Entry::Decision(card.command("reject", ""))),
                 (KeyCode::Char('z'), true) => {
                     screen.settle();
@@ -151,6 +164,12 @@ impl Prompt {
             return None;
         }
         let line = self.editor.text();
+        if let Some(command) = card.and_then(|card| card.edit_command(line)) {
+            self.editor.clear();
+            self.editor.edit(&Event::Paste(command));
+            self.editor.edit(&Event::Key(KeyCode::Left.into()));
+            return None;
+        }
         match card.filter(|_| !self.is_command.is_some_and(|is_command| is_command(line))) {
             None => Some(Entry::Line(self.editor.take())),
             Some(card) => card.decision(line).map(Entry::Decision).or_else(|| {

@@ -1,5 +1,6 @@
 //! The chat for as long as one connection to the owner lasts.
 
+use super::friends::Friends;
 use super::slash::{self, Call, Slash};
 use super::{Chat, OWNER_GONE, owner_gone};
 use crate::cli::ask::{conclude, warn};
@@ -29,6 +30,7 @@ pub struct Conversation<'a, 'context> {
     events: UnboundedReceiver<Event>,
     catalog: Catalog,
     crew: Crew,
+    friends: Friends,
     coordinator_id: String,
     is_scripted: bool,
     transcript: Transcript,
@@ -51,6 +53,7 @@ impl<'a, 'context> Conversation<'a, 'context> {
             chat,
             client,
             crew: Crew::default(),
+            friends: Friends::default(),
             coordinator_id: String::new(),
             is_scripted: false,
             transcript: Transcript::default(),
@@ -91,8 +94,11 @@ impl<'a, 'context> Conversation<'a, 'context> {
     /// Finds out who is at work.
     async fn muster(&mut self, session: &Value) -> Result<()> {
         let listed = self.call("agent", json!({"action": "list"})).await?;
-        let agents = listed["agents"].as_array().into_iter().flatten().chain([&session["coordinator"]]);
-        for agent in agents.filter(|agent| agent["state"] == "busy") {
+        let tree = self.call("tree", json!({"action": "show"})).await?;
+        let agents = [&tree["bots"], &listed["agents"]].into_iter().filter_map(Value::as_array).flatten();
+        for agent in
+            agents.chain([&session["coordinator"]]).filter(|agent| matches!(text(&agent["state"]), "busy" | "working"))
+        {
             let id = text(&agent["agentId"]);
             self.crew.add(id, text(&agent["name"]), id == self.coordinator_id, "working");
         }
@@ -199,6 +205,10 @@ impl<'a, 'context> Conversation<'a, 'context> {
         let session = &self.chat.caller.session;
         match &change {
             Change::Approval { .. } => self.chat.prompt.expire(),
+            Change::Social { chat_id, seq } => {
+                let read = self.call("social", Friends::query(chat_id, *seq)).await?;
+                self.friends.show(&read, &mut self.chat.screen);
+            }
             Change::Fault { error } => self.chat.screen.warn(error),
             Change::Request { session: theirs } if theirs == session => drop(self.resume_requests().await?),
             Change::Cycle(cycle) if cycle.main && cycle.session == *session && cycle.is_running() => {

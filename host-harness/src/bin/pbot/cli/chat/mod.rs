@@ -1,6 +1,7 @@
 //! Bare `pbot`: a chat with the session's coordinator.
 
 mod conversation;
+mod friends;
 mod slash;
 
 use super::args::{Ask, Options};
