@@ -263,3 +263,29 @@ fn the_tools_come_with_the_tree_never_reach_a_specialist_and_bots_take_no_specia
     assert!(!has_tools(&world));
     assert_eq!(each(&world.ok(&["agent", "list"])["agents"], "/name"), ["S"]);
 }
+
+#[test]
+fn a_bots_approval_is_put_to_the_person_in_ask_and_in_a_chat_that_opens_later() {
+    let world = World::new();
+    tree_of(&world, &[("A", "Chief")]);
+    let write = |file: &str| call("write", json!({"path": world.home.join(file), "content": "x"}));
+    let allow = |terminal: &mut Terminal, file: &str| {
+        assert_contains(&terminal.shows("allow? ›"), "A needs your approval");
+        terminal.enter("y");
+        asked(&world, "A").answer(say("written"));
+        assert!(world.home.join(file).exists());
+    };
+    world.model.rule(|request| relay(request).filter(|_| name(request) != "A"));
+    let mut ask = Terminal::open(world.command(&["ask", "go"]), 100, 100);
+    asked(&world, "A").answer(write("one"));
+    allow(&mut ask, "one");
+    ask.shows("A started");
+    assert_eq!(ask.finish(), Some(0));
+
+    world.ok(&["tree", "send", "A", "again"]);
+    let working = asked(&world, "A");
+    let mut chat = Terminal::open(world.command(&[]), 100, 100);
+    chat.shows("A working");
+    working.answer(write("two"));
+    allow(&mut chat, "two");
+}

@@ -1,7 +1,7 @@
 //! What a bot is for, judged from its words with no model, and which bots belong together.
 
 use crate::api::paging::head;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 use xxhash_rust::xxh64::xxh64;
 
 const PROMPT_LENGTH: usize = 600;
@@ -84,7 +84,7 @@ pub struct Profile {
     /// Without fillers, and then without titles too.
     name: Vec<String>,
     subject: Vec<String>,
-    /// The hashes of its role's words, in order, since a tidy compares every pair of bots.
+    /// The hashes of its role's words, in order.
     role: Vec<u64>,
 }
 
@@ -204,6 +204,21 @@ impl Profile {
     }
 }
 
+/// For each profile, a few marks, of which any two duplicates share one. So a tidy need not compare every pair.
+pub fn marks(profiles: &[Profile]) -> Vec<Vec<u64>> {
+    let mut uses: HashMap<u64, u32> = HashMap::new();
+    profiles.iter().flat_map(|profile| &profile.role).for_each(|word| *uses.entry(*word).or_default() += 1);
+    let of = |profile: &Profile| {
+        let mut marks = profile.role.clone();
+        // Roles that are four fifths alike meet within the rarest fifth of their words.
+        marks.sort_by_key(|word| uses[word]);
+        marks.truncate(marks.len() / 5 + 1);
+        marks.push(xxh64(profile.name.join(" ").as_bytes(), 1));
+        marks
+    };
+    profiles.iter().map(of).collect()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -227,6 +242,22 @@ mod tests {
         assert!(best == Key::Project("flybot".into()));
         assert_eq!(best.label(["FlyBot Tests"].into_iter()), "FlyBot");
         assert!(of("FlyBot Lead", "").can_lead(&best, false) && !of("FlyBot Tests", "").can_lead(&best, false));
+    }
+
+    #[test]
+    fn duplicates_always_share_a_mark_and_bots_made_from_one_template_do_not() {
+        let meet = |marks: &[Vec<u64>], a: usize, b: usize| marks[a].iter().any(|mark| marks[b].contains(mark));
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut any = || {
+            let words: Vec<_> = (0..random.usize(..16)).map(|_| format!("w{}", random.usize(..9))).collect();
+            of(&format!("n{}", random.usize(..50)), &format!("code {}", words.join(" ")))
+        };
+        let profiles: Vec<_> = (0..300).map(|_| any()).collect();
+        let found = marks(&profiles);
+        let pairs = (0..300).flat_map(|a| (0..a).map(move |b| (a, b)));
+        let duplicates: Vec<_> = pairs.filter(|(a, b)| profiles[*a].duplicates(&profiles[*b])).collect();
+        assert!(duplicates.len() > 100 && duplicates.iter().all(|(a, b)| meet(&found, *a, *b)));
+        assert!(!meet(&marks(&[of("A", "review code in module 1"), of("B", "review code in module 2")]), 0, 1));
     }
 
     #[test]

@@ -2,11 +2,13 @@
 
 use super::journal::{Cause, DAY_MS, Journal};
 use super::organise::{self, Need};
+use super::roles;
 use super::shape::{self, Obstacle};
 use crate::api::error::Result;
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::bot::{self, Bot, Place};
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 const IDLE_AFTER_MS: u64 = 14 * DAY_MS;
@@ -80,21 +82,27 @@ fn age(kernel: &mut Kernel, journal: &mut Journal, bot: &Bot) -> Result<()> {
 }
 
 fn merge_duplicates(kernel: &mut Kernel, journal: &mut Journal, session: &str) -> Result<()> {
-    let mut bots = vec![];
+    let (mut profiles, mut ids) = (vec![], vec![]);
     for bot in bot::all(kernel, session)? {
         if may_retire(kernel, &bot)? && bot.created_at + DAY_MS <= kernel.now {
-            bots.push((shape::profile(kernel, &bot)?, bot.id.clone()));
+            profiles.push(shape::profile(kernel, &bot)?);
+            ids.push(bot.id.clone());
         }
     }
-    for (index, (profile, id)) in bots.iter().enumerate() {
-        for (_, older) in bots[..index].iter().filter(|(older, _)| older.duplicates(profile)) {
-            let (older, newer) = (bot::get(kernel, older)?, bot::get(kernel, id)?);
+    let mut by_mark: HashMap<u64, Vec<usize>> = HashMap::new();
+    for (index, marks) in roles::marks(&profiles).iter().enumerate() {
+        let alike: BTreeSet<_> = marks.iter().filter_map(|mark| by_mark.get(mark)).flatten().copied().collect();
+        for older in alike.into_iter().filter(|older| profiles[*older].duplicates(&profiles[index])) {
+            let (older, newer) = (bot::get(kernel, &ids[older])?, bot::get(kernel, &ids[index])?);
             let rank = |bot: &Bot, other: &Bot| (other.parent() == Some(&bot.id), bot.is_in_tree(), bot.children.len());
             let (survivor, other) =
                 if rank(&newer, &older) > rank(&older, &newer) { (newer, older) } else { (older, newer) };
             if survivor.is_active() && other.is_active() {
                 merge(kernel, journal, &survivor, &other)?;
             }
+        }
+        if bot::get(kernel, &ids[index])?.is_active() {
+            marks.iter().for_each(|mark| by_mark.entry(*mark).or_default().push(index));
         }
     }
     Ok(())
