@@ -65,7 +65,7 @@ fn the_chief_makes_children_sends_each_its_part_and_combines_their_answers_then_
     );
     travel.answer(say("Fly on Monday"));
     let states = || each(&world.ok(&["tree"])["bots"], "/state");
-    until("only Food works", || (states() == ["idle", "idle", "working"]).then_some(()));
+    until("only Food works", || (states() == ["waiting", "idle", "working"]).then_some(()));
     asked(&world, "Food").answer(say("Chief → Food\nEat noodles"));
     let woken = world.model.reply(say("Fly, then eat"));
     assert_contains(&woken.last(), r"Chief → Travel\nFly on Monday");
@@ -205,7 +205,7 @@ fn stopping_a_bot_stops_the_work_beneath_it_and_its_parent_is_told() {
     let ask = world.spawn(&["--json", "ask", "go"]);
     let leaf = asked(&world, "C");
     until("B waits", || {
-        (each(&world.ok(&["tree"])["bots"], "/state") == ["idle", "waiting", "waiting", "working"]).then_some(())
+        (each(&world.ok(&["tree"])["bots"], "/state") == ["waiting", "waiting", "waiting", "working"]).then_some(())
     });
     assert_eq!(world.ok(&["tree", "stop", "B"])["stopped"], 1);
     leaf.expect_abandoned();
@@ -268,12 +268,12 @@ fn the_tools_come_with_the_tree_never_reach_a_specialist_and_bots_take_no_specia
 fn a_bots_approval_is_put_to_the_person_in_ask_and_in_a_chat_that_opens_later() {
     let world = World::new();
     tree_of(&world, &[("A", "Chief")]);
-    let write = |file: &str| call("write", json!({"path": world.home.join(file), "content": "x"}));
+    let write = |file: &str| call("bash", json!({"command": format!("touch {file}"), "network": true}));
     let allow = |terminal: &mut Terminal, file: &str| {
         assert_contains(&terminal.shows("allow? ›"), "A needs your approval");
         terminal.enter("y");
         asked(&world, "A").answer(say("written"));
-        assert!(world.home.join(file).exists());
+        assert!(world.root.join(file).exists());
     };
     world.model.rule(|request| relay(request).filter(|_| name(request) != "A"));
     let mut ask = Terminal::open(world.command(&["ask", "go"]), 100, 100);

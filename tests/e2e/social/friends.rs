@@ -39,7 +39,10 @@ fn two_homes_go_through_invite_message_held_reply_approval_file_and_revoke() {
     assert_eq!(std::fs::read_to_string(ann.root.join("from-bob/menu.md")).unwrap(), "Soup of the day");
     ann.refused(&["social", "save", "Bob", "0", "from-bob"], "CONFLICT");
 
-    assert_eq!(ann.social(&["revoke", "Chief", "Bob"])["bots"][0]["access"], json!([]));
+    assert_has(
+        &ann.social(&["revoke", "Chief", "Bob"]),
+        json!({"bots": [{"access": []}], "chats": [{"current": false}]}),
+    );
     let refused = bob.pbot(&["social", "send", "Ann", "Still there?"]).exited(1);
     assert_contains(&(refused.stdout + &refused.stderr), "invite");
     assert_eq!((ann.heard("Bob").len(), ann.model.seen().len(), bob.model.seen().len()), (1, 1, 0));

@@ -1,11 +1,10 @@
 //! Getting on a server: its features, the home's handle, and identities for its bots.
 
-use super::chat::{self, Chat, Reach};
 use super::home::{self, Home, Member};
 use super::queue::{self, Need};
 use super::task::{Taken, Task, sound};
 use super::wire::{Id, Query, parse};
-use super::{friends, rooms};
+use super::{chat, friends, rooms};
 use crate::api::error::Result;
 use crate::api::lookup::Named;
 use crate::api::paging::head;
@@ -100,8 +99,9 @@ pub fn withdraw(kernel: &mut Kernel, home: &mut Home, bot_id: &str) -> Result<St
         kernel.store.put(cursor_key(home, id), cursor.clone());
     }
     bot::update(kernel, bot_id, |bot| bot.is_shared = false)?;
-    for chat in chat::all(kernel, home)?.iter().filter(|chat| chat.has_seat(bot_id) && chat.is_current()) {
+    for chat in chat::all(kernel, home)?.iter().filter(|chat| chat.has_seat(bot_id)) {
         match chat.room() {
+            Some(_) if !chat.is_current() => {}
             Some(_) => rooms::unseat(kernel, home, &chat.id, bot_id)?,
             None => friends::part(kernel, home, &chat.id)?,
         }
@@ -114,13 +114,10 @@ pub fn withdraw_unused(kernel: &mut Kernel, home: &mut Home) -> Result<()> {
     let chats = chat::all(kernel, home)?;
     // A poll that failed or has yet to run may leave a last message in an inbox.
     let is_settled = home.jobs.is_empty() && home.trouble.is_none();
-    let is_open = |chat: &Chat| {
-        chat.friend().map_or(chat.is_current(), |friend| friend.reach.max(friend.granted()) == Reach::Full)
-    };
     for member in home.members.clone() {
         let is_used = member.has_invited
             || member.awaits_chat
-            || chats.iter().any(|chat| chat.has_seat(&member.bot) && is_open(chat));
+            || chats.iter().any(|chat| chat.has_seat(&member.bot) && chat.is_current());
         if !is_used && is_settled || !bot::get(kernel, &member.bot)?.is_active() {
             withdraw(kernel, home, &member.bot)?;
         }

@@ -165,7 +165,8 @@ impl Named for Chat {
 
     fn is_current(&self) -> bool {
         match &self.with {
-            With::Friend(friend) => friend.reach != Reach::None || !friend.grants.is_empty(),
+            // Leave to reply is nothing when neither side may begin.
+            With::Friend(friend) => friend.reach.max(friend.granted()) == Reach::Full,
             With::Room(room) => room.status != RoomStatus::Closed,
         }
     }

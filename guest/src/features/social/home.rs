@@ -106,7 +106,7 @@ impl Home {
 
     /// Whether a message could arrive or has yet to leave.
     pub fn has_business(&self) -> bool {
-        !self.is_paused && !(self.members.is_empty() && self.jobs.is_empty())
+        !self.is_paused && (!self.members.is_empty() || !self.jobs.is_empty())
     }
 
     pub fn attend(&mut self, now: u64) {

@@ -141,9 +141,11 @@ fn allow(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         }
         *chosen = names;
     }
-    kernel.store.upsert(KEY, |all: &mut Lendings| all.insert(bot.id.clone(), lending.clone()))?;
-    bot::update(kernel, &bot.id, |bot| bot.lends_children = lending.others.contains(CHILDREN))?;
-    super::home::announce(kernel);
+    if lending != get(kernel, &bot.id)? {
+        kernel.store.upsert(KEY, |all: &mut Lendings| all.insert(bot.id.clone(), lending.clone()))?;
+        bot::update(kernel, &bot.id, |bot| bot.lends_children = lending.others.contains(CHILDREN))?;
+        super::home::announce(kernel);
+    }
     let list = |names: &BTreeSet<String>| {
         if names.is_empty() { "none".into() } else { Vec::from_iter(names.iter().cloned()).join(", ") }
     };

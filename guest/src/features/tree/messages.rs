@@ -189,6 +189,10 @@ fn report_to_bot(kernel: &mut Kernel, parent: &Errand, errand: &Errand) -> Resul
     errand::report(kernel, &parent.id, errand, report)
 }
 
+pub fn is_from_root(run: &run::Run) -> bool {
+    matches!(run.subject, Subject::Errand(_)) && run.authority.by == Party::Coordinator
+}
+
 /// The root too is woken once, when every answer is in.
 fn report_to_root(kernel: &mut Kernel, errand: &Errand) -> Result<()> {
     let (key, session) = (held_key(errand), agent::get(kernel, &errand.agent)?.session.clone());
@@ -197,11 +201,7 @@ fn report_to_root(kernel: &mut Kernel, errand: &Errand) -> Result<()> {
         held.extend((!is_intended).then(|| errand.id.clone()));
         held.clone()
     })?;
-    let is_sibling = |run: &Rc<run::Run>| {
-        let Authority { mandate, by, .. } = &run.authority;
-        matches!(run.subject, Subject::Errand(_)) && *by == Party::Coordinator && *mandate == errand.authority.mandate
-    };
-    if run::open(kernel)?.iter().any(is_sibling) {
+    if run::open(kernel)?.iter().any(|run| is_from_root(run) && run.authority.mandate == errand.authority.mandate) {
         return Ok(());
     }
     kernel.store.delete(key);

@@ -1,7 +1,7 @@
 //! The tree as people and bots are shown it.
 
 use super::journal::{self, Entry};
-use super::{shape, tidy};
+use super::{messages, shape, tidy};
 use crate::api::dates::{self, Clock};
 use crate::api::error::Result;
 use crate::api::field::{Field, Kind};
@@ -11,7 +11,7 @@ use crate::api::view::{Plain, count, word};
 use crate::features::action::{Access, Action, Call, Callers, Outcome, done};
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::bot::{self, Bot, Place};
-use crate::kernel::{Kernel, cycle, specialist};
+use crate::kernel::{Kernel, cycle, run, specialist};
 use crate::wit::agent::CycleState;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -60,6 +60,11 @@ fn own_agent(kernel: &Kernel, bot: &Bot) -> Result<Option<Rc<Agent>>> {
     if bot.is_root() { agent::main(kernel, &bot.session) } else { agent::get(kernel, &bot.id).map(Some) }
 }
 
+/// The root has no errand of its own to say so.
+fn awaits_bots(kernel: &Kernel, session: &str) -> Result<bool> {
+    Ok(run::open(kernel)?.iter().any(|run| run.session == session && messages::is_from_root(run)))
+}
+
 pub fn card(kernel: &Kernel, bot: &Bot) -> Result<Card> {
     let agent = own_agent(kernel, bot)?;
     let view = agent.as_ref().map(|agent| specialist::view(kernel, agent)).transpose()?;
@@ -67,6 +72,7 @@ pub fn card(kernel: &Kernel, bot: &Bot) -> Result<Card> {
     let (state, activity) = match (&agent, &view, &last) {
         (Some(agent), Some(view), _) if agent.has_work() => ("working", view.activity.clone()),
         (Some(agent), Some(view), _) if !agent.errands.is_empty() => ("waiting", view.activity.clone()),
+        _ if bot.is_root() && awaits_bots(kernel, &bot.session)? => ("waiting", "waiting for its bots".into()),
         (_, _, Some(last)) if last.state() == CycleState::Failed => ("failed", last.error().unwrap_or_default().into()),
         _ => ("idle", String::new()),
     };
