@@ -75,7 +75,8 @@ fn the_chief_makes_children_sends_each_its_part_and_combines_their_answers_then_
 
     let drawn = world.pbot(&["tree"]).exited(0).stdout;
     assert!(drawn.starts_with("Chief\n├─ Travel (") && drawn.contains("): find meals"), "{drawn}");
-    assert_contains(&world.pbot(&["timeline", "--minutes", "5"]).exited(0).stdout, "coordinator → Food");
+    let lanes = world.pbot(&["timeline", "--minutes", "1440"]).exited(0).stdout;
+    assert!(lanes.contains("coordinator → Food") && !lanes.contains("23 h"), "{lanes}");
     let trace = world.pbot(&["timeline", "export"]).exited(0).json();
     assert_eq!(each(&trace["traceEvents"], "/name").iter().filter(|name| *name == "turn").count(), 4);
 
