@@ -53,6 +53,8 @@ fn a_friend_gets_no_file_no_private_conversation_and_no_say_by_default() {
     let ask = ann.spawn(&["ask", "anything new?"]);
     assert!(!ann.model.reply(say("no")).transcript().contains("Show the diary"));
     ask.finish().exited(0);
+    let finds = |query, words| ann.ok(&["history", "search", query]).to_string().contains(words);
+    assert!(finds("request", "private request") && !finds("diary", "Show the diary"));
 }
 
 #[test]

@@ -57,8 +57,9 @@ pub const HISTORY: Command = Command {
 
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     // A run keeps its own record, and its planner's and reviewer's prompts are only housekeeping.
+    // A friend's words would lose their fence in an excerpt, and be summarised outside that friend's budget.
     if let Fact::CycleEnded { agent, .. } = fact
-        && agent.config.kind != crate::kernel::agent::Kind::Worker
+        && !matches!(agent.config.kind, crate::kernel::agent::Kind::Worker | crate::kernel::agent::Kind::Envoy)
     {
         sources::own::mark(&mut kernel.store, &agent.id)?;
     }
