@@ -30,7 +30,13 @@ function Switches({ botId }: { botId: string }) {
     };
     turns.last = turns.last.then(() => attempt(change)).then(query.reload);
   };
-  const kinds = Object.entries({ read: t.read, write: t.writeFiles, shell: t.shell, history: t.history });
+  const kinds = Object.entries({
+    read: t.read,
+    write: t.writeFiles,
+    shell: t.shell,
+    history: t.history,
+    children: t.lendChildren,
+  });
   return (
     <Loaded query={query}>
       {({ others, offForMe, connectors }) => {

@@ -88,6 +88,7 @@ export const t = words({
   writeFiles: ["Change the workspace's files", "修改工作区文件"],
   shell: ["Run shell commands", "运行 shell 命令"],
   history: ["Search your history", "搜索你的历史记录"],
+  lendChildren: ["See its child bots and pass work to them", "查看它的子机器人并向它们分派工作"],
   connectors: ["Connectors", "连接器"],
   noConnectors: ["Your MCP servers appear here.", "你的 MCP 服务器会显示在这里。"],
   forMe: ["For me", "为我使用"],
