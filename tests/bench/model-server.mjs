@@ -4,6 +4,7 @@
 //   m-200    answers after 200 ms
 //   echo     answers with the last line that it was sent
 //   read-50  calls the `read` tool on files/0.txt to files/49.txt, one a step, and then answers
+//   relay    passes a request on to each child bot that its instructions name, and otherwise answers
 // GET /stats returns the request count, their bytes and the peak concurrency, and resets them.
 import http from "node:http";
 
@@ -29,8 +30,16 @@ function answer(response, { model, messages, stream: isStreamed }) {
   if (!isStreamed) return refuse(response, "every product is measured with streaming on");
   if (model === "echo")
     return stream(response, model, [{ content: messages.at(-1).content.split("\n").at(-1) }], "stop");
+  const last = messages.at(-1);
+  if (model === "relay" && last.role === "user" && !last.content.includes("[pbot notice")) {
+    const calls = [...messages[0].content.matchAll(/^Child "([^"]+)"/gm)].map(([, bot], index) => {
+      const send = { name: "message_bot", arguments: JSON.stringify({ bot, message: "Do your part." }) };
+      return { index, id: `call${stats.requests}_${index}`, type: "function", function: send };
+    });
+    if (calls.length > 0) return stream(response, model, [{ tool_calls: calls }], "tool_calls");
+  }
   const files = Number(/^read-(\d+)$/.exec(model)?.[1] ?? 0);
-  const results = messages.filter((message) => message.role === "tool");
+  const results = files ? messages.filter((message) => message.role === "tool") : [];
   const step = results.length;
   if (step > 0 && !JSON.stringify(results.at(-1).content).includes(`End of file ${step - 1}.`)) {
     return refuse(response, `files/${step - 1}.txt was not read whole: ${JSON.stringify(results.at(-1))}`);

@@ -5,12 +5,11 @@ A planned graph should take no longer than its slowest chain, and a long run his
 
 import json
 import random
-import subprocess
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
-from harness import Bench, Cost, Workspace, check, report
+from harness import Bench, Cost, Workspace, check, interfaces, report
 
 STEPS = 32
 HISTORIES = [10, 10_000]
@@ -43,27 +42,12 @@ def store_runs(workspace: Workspace, count: int) -> None:
     """Through one `pbot mcp` process, which is much quicker than a command for each."""
     document = recipe(["m"], executionOrder=["s0"])
     workspace.pbot("workflow", json.dumps({"action": "import", "document": document, "expectedRevision": 0}))
-    command = [str(workspace.bench.pbot), "mcp"]
-    pipe = subprocess.PIPE
-    with (
-        workspace.owner(),
-        subprocess.Popen(command, cwd=workspace.root, env=workspace.env, stdin=pipe, stdout=pipe, text=True) as server,
-    ):
-
-        def ask(method: str, **params: object) -> Any:
-            assert server.stdin and server.stdout
-            print(json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}), file=server.stdin)
-            server.stdin.flush()
-            return json.loads(server.stdout.readline())["result"]
-
-        def call(**arguments: object) -> Any:
-            return json.loads(ask("tools/call", name="pbot_workflow", arguments=arguments)["content"][0]["text"])
-
-        ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "bench", "version": "1"})
+    with interfaces.mcp(workspace) as call:
         for first in range(0, count, RUNS_AT_ONCE):
-            numbers = range(first, min(first + RUNS_AT_ONCE, count))
-            for started in [call(action="run", workflowId="W", task=f"Task {number}.") for number in numbers]:
-                check(call(action="wait", runId=started["id"])["status"] == "completed", "a stored run failed")
+            tasks = [f"Task {number}." for number in range(first, min(first + RUNS_AT_ONCE, count))]
+            for _, started in [call("dispatch", {"action": "run", "workflowId": "W", "task": task}) for task in tasks]:
+                ended = call("dispatch", {"action": "wait", "runId": started["id"]})[1]
+                check(ended["status"] == "completed", "a stored run failed")
 
 
 def list_runs(workspace: Workspace) -> Cost:
