@@ -125,7 +125,8 @@ impl Engine {
                 contain(turn, &id, |turn| pi::supervise(turn, &id))?;
             }
             let live_ids = agent::live_ids(turn.kernel)?;
-            turn.conversations.retain(|id, _| live_ids.contains(id));
+            let over = turn.conversations.extract_if(|id, _| !live_ids.contains(id));
+            over.filter_map(|(_, conversation)| conversation.last_call()).for_each(|call| host.model_release(call));
             is_live(turn.kernel)
         })?;
         self.applied.drain(..taken);

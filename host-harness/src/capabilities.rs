@@ -3,7 +3,7 @@
 use crate::runtime::Deltas;
 use crate::wit::filesystem::{Change, Chunk, DirEntry, FsError, Grant, Metadata, Resolved};
 use crate::wit::http::{self, Endpoint, HttpError};
-use crate::wit::model::{Failure, ModelInfo, Reply, Request, ToolSpec};
+use crate::wit::model::{Failure, Message, ModelInfo, Reply, Request, ToolSpec};
 use crate::wit::process::{Exit, Launch, ProcessError, Program};
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
 use crate::wit::tools::{Call, Output, PythonState};
@@ -35,6 +35,24 @@ pub trait Model: Send + Sync {
     fn describe(&self, route: &Route, thinking: Option<&str>) -> Result<ModelInfo, Failure>;
     /// Makes one attempt, passing answer text to `deltas` as it arrives. Dropping the future cancels it.
     fn complete(&self, request: Request, deltas: Deltas) -> BoxFuture<'static, Result<Reply, Failure>>;
+    /// Keeps an agent's conversation, which begins as `request` with no messages, so that each later request
+    /// costs only what it adds. With none, every request comes whole to `complete`.
+    fn hold(&self, _request: &Request) -> Option<Box<dyn Thread>> {
+        None
+    }
+}
+
+/// A conversation that a [`Model`] keeps between requests.
+pub trait Thread: Send {
+    /// False once the settings that it was begun under have changed.
+    fn is_current(&self) -> bool;
+    /// Adds `messages`, and makes one attempt with all of it, as [`Model::complete`] does.
+    fn extend(
+        &mut self,
+        messages: Vec<Message>,
+        max_output_tokens: Option<u32>,
+        deltas: Deltas,
+    ) -> BoxFuture<'static, Result<Reply, Failure>>;
 }
 
 /// The user's files. Called on the engine's own thread, so it may block briefly.

@@ -22,7 +22,7 @@ pub mod store;
 pub mod tools;
 pub mod wit;
 
-pub use capabilities::{Filesystem, Http, Model, Pipes, Processes, Storage, Tools};
+pub use capabilities::{Filesystem, Http, Model, Pipes, Processes, Storage, Thread, Tools};
 pub use runtime::{Caps, Component, Deltas, Event, Host, Lent, Setup, Wasm};
 pub use secrets::Secrets;
 pub use sqlite::SqliteStorage;

@@ -47,6 +47,12 @@ pub enum Channel {
 
 pub enum Action {
     Model(Rc<model::Request>),
+    /// The request of an earlier call, which the host holds, and then these messages.
+    ModelExtension {
+        base: u64,
+        messages: Vec<model::Message>,
+        max_output_tokens: Option<u32>,
+    },
     Tool(tools::Call),
     PreparePython,
     Files(Vec<Change>, Grant),
@@ -80,7 +86,7 @@ pub struct Applied {
 
 pub fn start(kernel: &mut Kernel, owner: Owner, action: Action) -> Result<u64> {
     let channel = match action {
-        Action::Model(_) => Channel::Model,
+        Action::Model(_) | Action::ModelExtension { .. } => Channel::Model,
         Action::Tool(_) | Action::PreparePython => Channel::Tool,
         Action::Files(..) => Channel::Files,
         Action::Http(_) => Channel::Http,
@@ -145,6 +151,9 @@ pub(super) fn carry_out(host: &dyn Host, outbox: Vec<Order>) -> Vec<Applied> {
         match order {
             Order::Start(id, _) if cancelled.contains(&id) => {}
             Order::Start(id, Action::Model(request)) => host.model_start(id, &request),
+            Order::Start(id, Action::ModelExtension { base, messages, max_output_tokens }) => {
+                host.model_extend(id, base, &messages, max_output_tokens)
+            }
             Order::Start(id, Action::Tool(call)) => host.tools_start(id, &call),
             Order::Start(id, Action::PreparePython) => host.tools_prepare_python(id),
             Order::Start(id, Action::Files(changes, grant)) => {

@@ -42,11 +42,14 @@ fn capacity(estimated_tokens: u64, progress: &Progress, window: u32) -> usize {
     tokens * WEIGHT_PER_TOKEN
 }
 
+/// Whether `fit` needs every message at hand.
+pub(super) fn is_due(conversation: &Conversation, progress: &Progress, window: u32) -> bool {
+    !progress.compacted && (progress.overflows > 0 || conversation.estimated_tokens() > u64::from(window) * 3 / 4)
+}
+
 pub(super) fn fit(conversation: &Conversation, progress: &Progress, window: u32) -> Fit {
     let tokens = conversation.estimated_tokens();
-    let is_crowded = progress.overflows > 0 || tokens > u64::from(window) * 3 / 4;
-    if is_crowded
-        && !progress.compacted
+    if is_due(conversation, progress, window)
         && let Some(plan) = plan(conversation, capacity(tokens, progress, window))
     {
         return Fit::Compact(plan);

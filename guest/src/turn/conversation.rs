@@ -2,10 +2,13 @@
 //! step costs what it adds, and earlier messages stay byte for byte the same.
 
 use super::Prelude;
+use crate::Host;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::preview;
 use crate::api::view::word;
+use crate::kernel::Kernel;
 use crate::kernel::agent::{Agent, Context};
+use crate::kernel::effect::{self, Action, Owner};
 use crate::kernel::record::{self, CallRef, Event, Piece, Said};
 use crate::kernel::store::Store;
 use crate::kernel::tokens::{WEIGHT_PER_TOKEN, weight};
@@ -23,7 +26,13 @@ const IMAGE_WITHHELD: &str = "[The image is not shown: the provider refused a re
 pub type Conversations = HashMap<String, Conversation>;
 
 pub struct Conversation {
+    /// Without the messages that only the host still has.
     pub request: Rc<Request>,
+    /// Its latest call, and how many of `request`'s messages that sent.
+    sent: Option<(u64, usize)>,
+    /// A message was changed after it was sent.
+    is_torn: bool,
+    has_images: bool,
     pub context: Context,
     /// One for each message.
     pub marks: Vec<Mark>,
@@ -63,6 +72,9 @@ impl Conversation {
             prelude.tools.iter().map(|tool| weight(&tool.description) + weight(&tool.parameters) + 3 * PART_WEIGHT);
         let mut conversation = Self {
             request: Rc::new(request),
+            sent: None,
+            is_torn: false,
+            has_images: false,
             context: agent.context.clone(),
             marks: vec![],
             next_record: 0,
@@ -83,6 +95,16 @@ impl Conversation {
             conversation.next_record = *keep_from;
         }
         Ok(conversation)
+    }
+
+    /// Gets back the messages that it had let go of. Its next call sends them all.
+    pub fn read_again(&mut self, store: &Store, agent: &Agent) -> Result<()> {
+        let prelude =
+            Prelude { system: self.request.system.clone(), tools: self.request.tools.clone(), digest: String::new() };
+        let mut whole = Self::new(store, agent, &prelude)?;
+        whole.catch_up(store, &agent.id)?;
+        *self = Self { sent: self.sent, is_torn: true, ..whole };
+        Ok(())
     }
 
     /// Takes in the records added since the last call.
@@ -237,7 +259,41 @@ impl Conversation {
     }
 
     pub fn has_images(&self) -> bool {
-        self.request.messages.iter().flat_map(|message| &message.parts).any(|part| matches!(part, Part::Image(_)))
+        self.has_images
+    }
+
+    pub fn is_whole(&self) -> bool {
+        self.request.messages.len() == self.marks.len()
+    }
+
+    pub fn last_call(&self) -> Option<u64> {
+        self.sent.map(|(call, _)| call)
+    }
+
+    /// Whether its next call can be made of the last, which the host must still hold.
+    pub fn is_extensible(&self, host: &dyn Host, thinking: &Option<String>) -> bool {
+        !self.is_torn
+            && self.request.thinking == *thinking
+            && self.last_call().is_some_and(|call| host.model_holds(call))
+    }
+
+    /// Starts its next call. From an extension on, it keeps no copy of what the host has.
+    pub fn call(&mut self, kernel: &mut Kernel, agent: &Agent, max_output_tokens: Option<u32>) -> Result<u64> {
+        let base = self.sent.filter(|_| self.is_extensible(kernel.host.as_ref(), &agent.config.thinking));
+        let request = Rc::make_mut(&mut self.request);
+        let action = match base {
+            Some((base, sent)) => {
+                let messages = std::mem::take(&mut request.messages).split_off(sent);
+                Action::ModelExtension { base, messages, max_output_tokens }
+            }
+            None => {
+                (request.thinking, request.max_output_tokens) = (agent.config.thinking.clone(), max_output_tokens);
+                Action::Model(self.request.clone())
+            }
+        };
+        let call = effect::start(kernel, Owner::Agent(agent.id.clone()), action)?;
+        (self.sent, self.is_torn) = (Some((call, self.request.messages.len())), false);
+        Ok(call)
     }
 
     fn push(&mut self, speaker: Speaker, parts: Vec<Part>, can_begin_at: Option<u32>) {
@@ -247,6 +303,8 @@ impl Conversation {
     }
 
     fn extend_last(&mut self, parts: Vec<Part>) {
+        self.is_torn |= self.sent.is_some_and(|(_, sent)| sent == self.request.messages.len());
+        self.has_images |= parts.iter().any(|part| matches!(part, Part::Image(_)));
         let added: usize = parts.iter().map(part_weight).sum();
         if let Some((message, mark)) = Rc::make_mut(&mut self.request).messages.last_mut().zip(self.marks.last_mut()) {
             message.parts.extend(parts);

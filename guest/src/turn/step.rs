@@ -14,6 +14,7 @@ use crate::kernel::record::{self, Event, Piece, Source};
 use crate::kernel::text::Text;
 use crate::kernel::tokens::WEIGHT_PER_TOKEN;
 use crate::wit::agent::{CycleCause, Delivery};
+use crate::wit::model::Request;
 use serde_json::json;
 use std::rc::Rc;
 
@@ -111,16 +112,16 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
     let agent = agent::get(kernel, id)?;
     let Some((work, conversation)) = agent.work.as_ref().zip(conversations.get_mut(id)) else { return Ok(false) };
     conversation.catch_up(&kernel.store, id)?;
-    let mut summary;
-    let (request, input_tokens, summarise_before) = match compaction::fit(conversation, &work.progress, window) {
-        Fit::Fits(tokens) => {
-            Rc::make_mut(&mut conversation.request).thinking = agent.config.thinking.clone();
-            (&mut conversation.request, tokens, None)
-        }
-        Fit::Compact(plan) => {
-            summary = Rc::new(plan.request);
-            (&mut summary, plan.input_tokens, Some(plan.keep_from))
-        }
+    let needs_whole = || {
+        compaction::is_due(conversation, &work.progress, window)
+            || !conversation.is_extensible(kernel.host.as_ref(), &agent.config.thinking)
+    };
+    if !conversation.is_whole() && needs_whole() {
+        conversation.read_again(&kernel.store, &agent)?;
+    }
+    let (input_tokens, plan) = match compaction::fit(conversation, &work.progress, window) {
+        Fit::Fits(tokens) => (tokens, None),
+        Fit::Compact(plan) => (plan.input_tokens, Some(plan)),
         Fit::Never(error) => return fail(kernel, id, CycleCause::ContextOverflow, error).map(|()| true),
     };
     let own_cap = agent.config.max_output_tokens;
@@ -130,8 +131,16 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
         Admission::Later => return Ok(false),
         Admission::Exhausted(error) => return fail(kernel, id, CycleCause::BudgetExhausted, error).map(|()| true),
     };
-    Rc::make_mut(request).max_output_tokens = reservation.max_output_tokens.or(own_cap);
-    let effect = effect::start(kernel, Owner::Agent(id.into()), Action::Model(request.clone()))?;
+    let (max_output_tokens, summarise_before) =
+        (reservation.max_output_tokens.or(own_cap), plan.as_ref().map(|plan| plan.keep_from));
+    let effect = match plan {
+        Some(plan) => effect::start(
+            kernel,
+            Owner::Agent(id.into()),
+            Action::Model(Rc::new(Request { max_output_tokens, ..plan.request })),
+        )?,
+        None => conversation.call(kernel, &agent, max_output_tokens)?,
+    };
     cycle::enter(kernel, id, Phase::Calling { effect, reservation, summarise_before })?;
     kernel.announce(json!({"type": "step", "agentId": id, "compacting": summarise_before.is_some()}));
     Ok(true)

@@ -24,6 +24,12 @@ const noTools = (): Promise<never> => Promise.reject(new Error("this host has no
 export function lend(services: Services): Lent {
   const { calls } = services;
   const cancel = (id: bigint) => calls.cancel(id);
+  const held = new Map<bigint, model.Request>();
+  const startModel = (id: bigint, request: model.Request) => {
+    for (const [earlier, { agentId }] of held) if (agentId === request.agentId) held.delete(earlier);
+    if (request.agentId) held.set(id, request);
+    calls.startModel(id, (signal) => services.model.complete(request, signal));
+  };
   return {
     "pbot:engine/storage": services.storage,
     "pbot:engine/filesystem": services.filesystem,
@@ -36,7 +42,14 @@ export function lend(services: Services): Lent {
           throw failureOf(cause);
         }
       },
-      start: (id, request) => calls.startModel(id, (signal) => services.model.complete(request, signal)),
+      start: startModel,
+      holds: (id) => held.has(id),
+      extend(id, base, messages, maxOutputTokens) {
+        const request = held.get(base);
+        if (!request) throw new Error(`the request of call ${base} is not held`);
+        startModel(id, { ...request, messages: request.messages.concat(messages), maxOutputTokens });
+      },
+      release: (id) => void held.delete(id),
       cancel,
       poll: () => calls.pollModels(),
     } satisfies typeof model,

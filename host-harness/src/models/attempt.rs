@@ -9,6 +9,7 @@ use super::wire::{Outgoing, Seal};
 use super::{anthropic, chat, gemini, ollama, responses};
 use crate::Deltas;
 use crate::wit::model::{Failure, FailureKind, Reply, Request};
+use crate::wit::types::Route;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response, Url};
 use std::net::IpAddr;
@@ -64,16 +65,28 @@ pub(super) async fn send(
     request: Request,
     deltas: Deltas,
 ) -> Result<Reply, Failure> {
-    let base = parse_base_url(&provider.base_url).map_err(|problem| failure(FailureKind::Rejected, problem))?;
-    let client = clients.get(&base)?;
-    let seal = Seal::new(&request.route);
-    let Outgoing { path, headers, body, decoder } = match provider.api {
+    let (route, seal) = (request.route.clone(), Seal::new(&request.route));
+    let outgoing = match provider.api {
         Api::OpenaiResponses => responses::encode(provider, request, &seal),
         Api::Anthropic => anthropic::encode(provider, request, &seal),
         Api::Gemini => gemini::encode(provider, request, &seal),
         Api::Ollama => ollama::encode(provider, request),
-        _ => chat::encode(provider, &base, request, &seal),
+        _ => chat::Body::new(provider, &request)
+            .map(|mut body| body.extend(provider, request.messages, request.max_output_tokens)),
     }?;
+    post(clients, provider, &route, outgoing, deltas).await
+}
+
+pub(super) async fn post(
+    clients: &Clients,
+    provider: &Provider,
+    route: &Route,
+    outgoing: Outgoing,
+    deltas: Deltas,
+) -> Result<Reply, Failure> {
+    let Outgoing { path, headers, body, decoder } = outgoing;
+    let base = parse_base_url(&provider.base_url).map_err(|problem| failure(FailureKind::Rejected, problem))?;
+    let (client, seal) = (clients.get(&base)?, Seal::new(route));
     let post = client.post(endpoint(base, &path)).header(CONTENT_TYPE, "application/json").body(body);
     let post = headers.into_iter().fold(post, |post, (name, value)| post.header(name, value));
     let mut reader = Reader::new(decoder, Draft::new(seal, deltas));

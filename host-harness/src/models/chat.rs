@@ -2,14 +2,14 @@
 
 use super::draft::{Decoder, Draft, items, text, tokens};
 use super::failure::{self, failure};
-use super::table::{Api, Provider};
+use super::table::{Api, Provider, parse_base_url};
 use super::wire::{self, Outgoing, Seal, object};
 use crate::wit::model::{Failure, FailureKind, Message, Part, Reasoning, Request, Speaker, Stop, ToolSpec};
-use reqwest::Url;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use std::collections::HashMap;
+use std::sync::Arc;
 
 /// Ordinary text has about four bytes to a token. With twice that, part of it was not counted.
 const MAX_BYTES_PER_TOKEN: u64 = 8;
@@ -18,38 +18,43 @@ const MAX_BYTES_PER_TOKEN: u64 = 8;
 const REASONING_FIELDS: [&str; 2] = ["reasoning_content", "reasoning"];
 
 /// How the servers that speak this format differ.
-struct Dialect<'a> {
-    seal: &'a Seal,
+struct Dialect {
+    seal: Seal,
     deepseek: bool,
     /// OpenAI's own models, wherever they are served.
     openai: bool,
     google: bool,
 }
 
-pub(super) fn encode(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Outgoing, Failure> {
-    let body = body(provider, base, request, seal)?;
-    let text_bytes: usize = body.messages.iter().map(|entry| entry.content.as_str().map_or(0, str::len)).sum();
-    // A buffer of about the right size, since growing one copies it and wastes as much again.
-    let mut bytes =
-        Vec::with_capacity(text_bytes + text_bytes / 16 + 136 * body.messages.len() + 1024 * body.tools.len());
-    serde_json::to_writer(&mut bytes, &body).expect("a body has only string keys");
-    Ok(Outgoing {
-        path: "chat/completions".to_owned(),
-        headers: wire::bearer(provider),
-        body: bytes,
-        decoder: Box::new(Events { sent_bytes: text_bytes as u64, ..Events::default() }),
-    })
+/// A request's JSON, with its messages near the end so that more can be added in place.
+pub(super) struct Body {
+    dialect: Dialect,
+    json: Arc<Vec<u8>>,
+    /// Where the last message ends.
+    end: usize,
+    text_bytes: u64,
+    /// DeepSeek, also behind a gateway, refuses an assistant message that lacks `reasoning_content`.
+    needs_reasoning: bool,
+    /// Until that is known, where each assistant message ends.
+    assistant_ends: Vec<usize>,
 }
 
-/// Typed, since a tree of JSON values for each message of each request is most of what a long tool loop costs.
+/// Lends a body's bytes to the request in flight.
+struct Sent(Arc<Vec<u8>>);
+
+impl AsRef<[u8]> for Sent {
+    fn as_ref(&self) -> &[u8] {
+        &self.0
+    }
+}
+
 #[derive(Serialize)]
-struct Body {
-    model: String,
-    messages: Vec<Entry>,
+struct Head {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tools: Vec<Function<Declaration>>,
     #[serde(flatten)]
     options: Value,
+    messages: [(); 0],
 }
 
 #[derive(Default, Serialize)]
@@ -91,30 +96,85 @@ struct Invocation {
     arguments: String,
 }
 
-fn body(provider: &Provider, base: &Url, request: Request, seal: &Seal) -> Result<Body, Failure> {
-    let (host, model) = (base.host_str().unwrap_or_default(), request.route.model);
-    let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
-    let openai = host == "api.openai.com"
-        || host.ends_with(".openai.azure.com")
-        || matches!(model.as_bytes(), [b'g', b'p', b't', b'-', b'5'..=b'9', ..] | [b'o', b'1'..=b'9', ..]);
-    let dialect = Dialect { seal, deepseek, openai: openai && !deepseek, google: host.ends_with(".googleapis.com") };
+impl Body {
+    /// With all of `request` but its messages and its cap.
+    pub fn new(provider: &Provider, request: &Request) -> Result<Self, Failure> {
+        let base = parse_base_url(&provider.base_url).map_err(|problem| failure(FailureKind::Rejected, problem))?;
+        let (host, model) = (base.host_str().unwrap_or_default(), &request.route.model);
+        let deepseek = provider.api == Api::Deepseek || host == "api.deepseek.com";
+        let openai = host == "api.openai.com"
+            || host.ends_with(".openai.azure.com")
+            || matches!(model.as_bytes(), [b'g', b'p', b't', b'-', b'5'..=b'9', ..] | [b'o', b'1'..=b'9', ..]);
+        let (seal, google) = (Seal::new(&request.route), host.ends_with(".googleapis.com"));
+        let dialect = Dialect { seal, deepseek, openai: openai && !deepseek, google };
 
-    let mut options = json!({"stream": true, "stream_options": {"include_usage": true}});
-    if let Some(cap) = request.max_output_tokens {
+        let mut options = json!({"model": model, "stream": true, "stream_options": {"include_usage": true}});
+        match request.thinking.as_deref() {
+            Some("none") if deepseek => options["thinking"] = json!({"type": "disabled"}),
+            Some(effort) => options["reasoning_effort"] = effort.into(),
+            None => {}
+        }
+        let declare = |tool: &ToolSpec| {
+            let (name, description) = (tool.name.clone(), tool.description.clone());
+            Ok(Function {
+                id: None,
+                function: Declaration { parameters: wire::schema(tool)?, name, description },
+                extra_content: None,
+            })
+        };
+        let head =
+            Head { tools: request.tools.iter().map(declare).collect::<Result<_, Failure>>()?, options, messages: [] };
+        let json = serde_json::to_vec(&head).expect("a body has only string keys");
+        let end = json.len() - "]}".len();
+        let mut body = Self {
+            dialect,
+            json: Arc::new(json),
+            end,
+            text_bytes: 0,
+            needs_reasoning: deepseek,
+            assistant_ends: vec![],
+        };
+        body.append(
+            (!request.system.is_empty()).then(|| Entry::new("system", request.system.as_str())).into_iter().collect(),
+        );
+        Ok(body)
+    }
+
+    /// Adds `messages`, and gives the request as it then stands.
+    pub fn extend(&mut self, provider: &Provider, messages: Vec<Message>, max_output_tokens: Option<u32>) -> Outgoing {
+        self.append(self.dialect.entries(messages));
         // OpenAI refuses the old name, and most others ignore the new one.
-        options[if dialect.openai { "max_completion_tokens" } else { "max_tokens" }] = cap.into();
+        let name = if self.dialect.openai { "max_completion_tokens" } else { "max_tokens" };
+        let cap = max_output_tokens.map(|cap| format!(",\"{name}\":{cap}")).unwrap_or_default();
+        Arc::make_mut(&mut self.json).extend_from_slice(format!("]{cap}}}").as_bytes());
+        Outgoing {
+            path: "chat/completions".to_owned(),
+            headers: wire::bearer(provider),
+            body: bytes::Bytes::from_owner(Sent(self.json.clone())),
+            decoder: Box::new(Events { sent_bytes: self.text_bytes, ..Events::default() }),
+        }
     }
-    match request.thinking {
-        Some(effort) if deepseek && effort == "none" => options["thinking"] = json!({"type": "disabled"}),
-        Some(effort) => options["reasoning_effort"] = effort.into(),
-        None => {}
+
+    fn append(&mut self, entries: Vec<Entry>) {
+        let json = Arc::make_mut(&mut self.json);
+        json.truncate(self.end);
+        self.needs_reasoning |= entries.iter().any(|entry| entry.reasoning_content.is_some());
+        if self.needs_reasoning {
+            for end in self.assistant_ends.drain(..).rev() {
+                json.splice(end - 1..end - 1, *br#","reasoning_content":"""#);
+            }
+        }
+        for mut entry in entries {
+            let is_assistant = entry.role == "assistant";
+            entry.reasoning_content =
+                entry.reasoning_content.or((is_assistant && self.needs_reasoning).then(String::new));
+            json.extend((!json.ends_with(b"[")).then_some(b','));
+            serde_json::to_writer(&mut *json, &entry).expect("a body has only string keys");
+            self.assistant_ends.extend((is_assistant && !self.needs_reasoning).then_some(json.len()));
+            self.text_bytes += entry.content.as_str().map_or(0, str::len) as u64;
+        }
+        self.end = json.len();
     }
-    let declare = |tool: ToolSpec| {
-        let function = Declaration { parameters: wire::schema(&tool)?, name: tool.name, description: tool.description };
-        Ok(Function { id: None, function, extra_content: None })
-    };
-    let tools = request.tools.into_iter().map(declare).collect::<Result<_, Failure>>()?;
-    Ok(Body { model, messages: dialect.messages(request.system, request.messages), tools, options })
 }
 
 pub(super) fn function_tool(tool: ToolSpec, schema: Value) -> Value {
@@ -133,10 +193,9 @@ impl Entry {
     }
 }
 
-impl Dialect<'_> {
-    fn messages(&self, system: String, conversation: Vec<Message>) -> Vec<Entry> {
-        let mut messages = Vec::with_capacity(conversation.len() + 1);
-        messages.extend((!system.is_empty()).then(|| Entry::new("system", system)));
+impl Dialect {
+    fn entries(&self, conversation: Vec<Message>) -> Vec<Entry> {
+        let mut messages = Vec::with_capacity(conversation.len());
         for Message { speaker, parts } in conversation {
             match speaker {
                 Speaker::User => messages.push(Entry::new("user", user_content(parts))),
@@ -145,12 +204,6 @@ impl Dialect<'_> {
                     let Part::ToolResult(result) = part else { return None };
                     Some(Entry { tool_call_id: Some(self.call_id(result.call_id)), ..Entry::new("tool", result.text) })
                 })),
-            }
-        }
-        // DeepSeek, also behind a gateway, refuses an assistant message that lacks the field.
-        if self.deepseek || messages.iter().any(|entry| entry.reasoning_content.is_some()) {
-            for entry in messages.iter_mut().filter(|entry| entry.role == "assistant") {
-                entry.reasoning_content.get_or_insert_default();
             }
         }
         messages

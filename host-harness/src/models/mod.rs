@@ -17,6 +17,7 @@ mod script;
 mod table;
 #[cfg(test)]
 mod tests;
+mod thread;
 mod wire;
 
 pub(crate) use attempt::{Clients, is_local};
@@ -25,7 +26,7 @@ pub(crate) use table::{Api, BUILT_IN, Provider, SCRIPT, parse_base_url};
 
 use crate::wit::model::{Failure, FailureKind, ModelInfo, Reply, Request};
 use crate::wit::types::Route;
-use crate::{Deltas, Model, Secrets};
+use crate::{Deltas, Model, Secrets, Thread};
 use failure::failure;
 use futures_util::future::BoxFuture;
 use std::collections::BTreeMap;
@@ -59,6 +60,10 @@ impl Providers {
             }
             by_name.insert(name, Arc::new(provider));
         }
+    }
+
+    fn named(&self, name: &str) -> Option<Arc<Provider>> {
+        self.by_name.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
     }
 
     /// The route's provider, if a request to it could be sent.
@@ -99,7 +104,7 @@ impl Providers {
 
     async fn attempt(self, mut request: Request, deltas: Deltas) -> Result<Reply, Failure> {
         let provider = self.usable(&request.route, request.thinking.as_deref())?;
-        request.max_output_tokens = request.max_output_tokens.into_iter().chain(provider.max_output_tokens).min();
+        request.max_output_tokens = provider.output_cap(request.max_output_tokens);
         let route = request.route.clone();
         let outcome = match provider.api {
             Api::Script => script::answer(script_path(&provider, &route), request, deltas).await,
@@ -141,5 +146,14 @@ impl Model for Providers {
 
     fn complete(&self, request: Request, deltas: Deltas) -> BoxFuture<'static, Result<Reply, Failure>> {
         Box::pin(self.clone().attempt(request, deltas))
+    }
+
+    // A request that cannot be sent goes to `complete`, which says why.
+    fn hold(&self, request: &Request) -> Option<Box<dyn Thread>> {
+        let provider = self.usable(&request.route, request.thinking.as_deref()).ok()?;
+        let body = matches!(provider.api, Api::OpenaiChat | Api::Deepseek)
+            .then(|| chat::Body::new(&provider, request))?
+            .ok()?;
+        Some(Box::new(thread::ChatThread { providers: self.clone(), provider, route: request.route.clone(), body }))
     }
 }

@@ -27,7 +27,7 @@ pub(crate) enum Api {
     Script,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
+#[derive(Clone, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Key(pub String);
 
 impl std::fmt::Debug for Key {
@@ -36,7 +36,7 @@ impl std::fmt::Debug for Key {
     }
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub(crate) struct Provider {
     pub api: Api,
     pub base_url: String,
@@ -141,6 +141,11 @@ impl Api {
 }
 
 impl Provider {
+    /// The lower of a request's cap and the settings'.
+    pub fn output_cap(&self, wanted: Option<u32>) -> Option<u32> {
+        wanted.into_iter().chain(self.max_output_tokens).min()
+    }
+
     /// A provider at the API's usual address, with no key.
     pub fn new(api: Api) -> Self {
         Self {

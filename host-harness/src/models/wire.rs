@@ -20,7 +20,7 @@ pub(super) struct Outgoing {
     /// What follows the base URL.
     pub path: String,
     pub headers: Vec<(&'static str, String)>,
-    pub body: Vec<u8>,
+    pub body: bytes::Bytes,
     pub decoder: Box<dyn Decoder>,
 }
 

@@ -6,9 +6,10 @@ use crate::wit::filesystem::{self, Change, Chunk, DirEntry, FsError, Grant, Meta
 use crate::wit::storage::{self, Entry, Range, Scope, StorageError, Write};
 use crate::wit::types::{self, Route};
 use crate::wit::{http, model, process, tools};
-use crate::{Filesystem, Http, Model, Processes, Storage, Tools};
+use crate::{Filesystem, Http, Model, Processes, Storage, Thread, Tools};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
+use std::collections::HashMap;
 use std::sync::Arc;
 use wasmtime::StoreLimits;
 use wasmtime::component::ResourceTable;
@@ -26,6 +27,8 @@ pub struct Lent {
     stderr: MemoryOutputPipe,
     /// Absent for an instance that is only asked for its catalog.
     services: Option<Services>,
+    /// By their latest calls, with their agents. They go with the instance, since a new one knows of none.
+    threads: HashMap<u64, (String, Box<dyn Thread>)>,
 }
 
 pub(super) struct Services {
@@ -48,7 +51,14 @@ impl Lent {
             .allow_udp(false)
             .allow_ip_name_lookup(false)
             .build();
-        Self { limits: StoreLimits::default(), wasi, table: ResourceTable::new(), stderr, services }
+        Self {
+            limits: StoreLimits::default(),
+            wasi,
+            table: ResourceTable::new(),
+            stderr,
+            services,
+            threads: HashMap::new(),
+        }
     }
 
     pub(super) fn nothing() -> Self {
@@ -117,14 +127,43 @@ impl model::Host for Lent {
     }
 
     fn start(&mut self, id: u64, request: model::Request) -> Import<()> {
-        let services = self.services()?;
-        let deltas = Deltas { viewers: services.viewers.clone(), agent_id: request.agent_id.clone() };
-        let model = services.model.clone();
-        services.calls.start(
-            id,
-            Kind::Model,
-            async move { Outcome::Model(model.complete(request, deltas).await) }.boxed(),
-        );
+        let Services { model, calls, viewers, .. } = self.services()?;
+        let (model, deltas) = (model.clone(), Deltas { viewers: viewers.clone(), agent_id: request.agent_id.clone() });
+        let Some((agent_id, thread)) =
+            request.agent_id.clone().and_then(|agent_id| Some((agent_id, model.hold(&request)?)))
+        else {
+            calls.start(id, Kind::Model, async move { Outcome::Model(model.complete(request, deltas).await) }.boxed());
+            return Ok(());
+        };
+        self.threads.retain(|_, (earlier, _)| *earlier != agent_id);
+        self.threads.insert(id, (agent_id, thread));
+        self.extend(id, id, request.messages, request.max_output_tokens)
+    }
+
+    fn holds(&mut self, id: u64) -> Import<bool> {
+        Ok(self.threads.get(&id).is_some_and(|(_, thread)| thread.is_current()))
+    }
+
+    fn extend(
+        &mut self,
+        id: u64,
+        base: u64,
+        messages: Vec<model::Message>,
+        max_output_tokens: Option<u32>,
+    ) -> Import<()> {
+        let (agent_id, mut thread) = self
+            .threads
+            .remove(&base)
+            .ok_or_else(|| wasmtime::format_err!("the request of call {base} is not held"))?;
+        let Services { calls, viewers, .. } = self.services()?;
+        let deltas = Deltas { viewers: viewers.clone(), agent_id: Some(agent_id.clone()) };
+        calls.start(id, Kind::Model, thread.extend(messages, max_output_tokens, deltas).map(Outcome::Model).boxed());
+        self.threads.insert(id, (agent_id, thread));
+        Ok(())
+    }
+
+    fn release(&mut self, id: u64) -> Import<()> {
+        self.threads.remove(&id);
         Ok(())
     }
 

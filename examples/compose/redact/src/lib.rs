@@ -1,6 +1,6 @@
 //! Wraps the `model` import: no email address in a request's text reaches the provider.
 
-use exports::pbot::engine::model::{Ended, Failure, Guest, ModelInfo, Part, Request, Route};
+use exports::pbot::engine::model::{Ended, Failure, Guest, Message, ModelInfo, Part, Request, Route};
 use pbot::engine::model as provider;
 use regex_lite::Regex;
 use std::sync::LazyLock;
@@ -25,6 +25,17 @@ fn redact(text: &mut String) {
     *text = EMAIL.replace_all(text, "[email]").into_owned();
 }
 
+fn redact_all(messages: &mut [Message]) {
+    for part in messages.iter_mut().flat_map(|message| &mut message.parts) {
+        match part {
+            Part::Text(text) => redact(text),
+            Part::ToolResult(result) => redact(&mut result.text),
+            // Calls and reasoning came from the model, and signed ones must go back unchanged.
+            Part::ToolCall(_) | Part::Reasoning(_) | Part::Image(_) => {}
+        }
+    }
+}
+
 struct Filter;
 
 impl Guest for Filter {
@@ -34,15 +45,21 @@ impl Guest for Filter {
 
     fn start(id: u64, mut request: Request) {
         redact(&mut request.system);
-        for part in request.messages.iter_mut().flat_map(|message| &mut message.parts) {
-            match part {
-                Part::Text(text) => redact(text),
-                Part::ToolResult(result) => redact(&mut result.text),
-                // Calls and reasoning came from the model, and signed ones must go back unchanged.
-                Part::ToolCall(_) | Part::Reasoning(_) | Part::Image(_) => {}
-            }
-        }
+        redact_all(&mut request.messages);
         provider::start(id, &request);
+    }
+
+    fn holds(id: u64) -> bool {
+        provider::holds(id)
+    }
+
+    fn extend(id: u64, base: u64, mut messages: Vec<Message>, max_output_tokens: Option<u32>) {
+        redact_all(&mut messages);
+        provider::extend(id, base, &messages, max_output_tokens);
+    }
+
+    fn release(id: u64) {
+        provider::release(id);
     }
 
     fn cancel(id: u64) {

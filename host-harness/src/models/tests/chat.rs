@@ -108,13 +108,45 @@ async fn geminis_signature_returns_on_its_call() {
 
 #[test]
 fn googles_own_endpoint_gets_a_stand_in_for_a_missing_signature() {
-    use crate::models::{Api, Provider, chat::encode, wire::Seal};
+    use crate::models::{Api, Provider, chat::Body};
     let request = after("m", &finished([call("a", "f", "{}"), call("b", "f", "{}")]));
-    let (base, seal) = ("https://generativelanguage.googleapis.com/v1beta/openai", Seal::new(&request.route));
-    let outgoing = encode(&Provider::new(Api::OpenaiChat), &base.parse().unwrap(), request, &seal).unwrap();
+    let base_url = "https://generativelanguage.googleapis.com/v1beta/openai".into();
+    let provider = Provider { base_url, ..Provider::new(Api::OpenaiChat) };
+    let outgoing = Body::new(&provider, &request).unwrap().extend(&provider, request.messages, None);
     let calls = &serde_json::from_slice::<Value>(&outgoing.body).unwrap()["messages"][2]["tool_calls"];
     assert_eq!(calls[0]["extra_content"]["google"]["thought_signature"], "skip_thought_signature_validator");
     assert_eq!(calls[1].get("extra_content"), None);
+}
+
+#[tokio::test]
+async fn a_held_conversation_is_sent_as_the_whole_would_be_wherever_it_was_cut() {
+    for api in [CHAT, "deepseek"] {
+        let mock = Mock::new(api, [stream(api, &tool_turn())]).await;
+        let mut request = after("m", &mock.ask(hello("m")).await.unwrap());
+        // Answers with no reasoning come first, and must gain the field once a later one has it.
+        let plain = |words| [user([text(words)]), Message { speaker: Speaker::Assistant, parts: vec![text("é]}")] }];
+        request.messages.splice(..0, [plain("one"), plain("two")].concat());
+        request.max_output_tokens = Some(7);
+        let whole = mock.body_of(request.clone()).await;
+        assert_eq!(whole["messages"][2]["reasoning_content"], "");
+        for cut in 0..request.messages.len() {
+            let mut thread = mock.providers.hold(&request).unwrap();
+            thread.extend(request.messages[..cut].to_vec(), Some(12345), Deltas::default()).await.unwrap();
+            thread.extend(request.messages[cut..].to_vec(), Some(7), Deltas::default()).await.unwrap();
+            assert_eq!(mock.server.last().body, whole, "{api} at {cut}");
+        }
+    }
+}
+
+#[test]
+fn a_held_conversation_is_given_up_when_the_key_changes() {
+    let text = "[providers.p]\napi = 'openai-chat'\nbase_url = 'http://127.0.0.1:1'\napi_key_env = 'KEY'";
+    let providers = providers(text, &[("KEY", KEY)]);
+    let thread = providers.hold(&hello("m")).unwrap();
+    configure(&providers, text, &[("KEY", KEY)]);
+    assert!(thread.is_current());
+    configure(&providers, text, &[("KEY", "sk-another-0123456789")]);
+    assert!(!thread.is_current());
 }
 
 #[tokio::test]
