@@ -142,7 +142,7 @@ fn another_component_file_can_be_loaded_and_junk_is_refused() {
     world.ok(&["--component", "other.wasm", "agent", "start", "task", "--name", "A"]);
     world.model.reply(say("done"));
     assert_eq!(world.settled("A")["report"], "done");
-    assert_eq!(std::fs::read_dir(world.home.join(".cache/pbot")).unwrap().count(), 1);
+    assert_eq!(std::fs::read_dir(world.home.join(".cache/pbot")).unwrap().count(), 2, "its code and its catalog");
 }
 
 #[test]

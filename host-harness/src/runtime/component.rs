@@ -17,6 +17,7 @@ use wasmtime::{Config, Engine};
 const DRIVER: &str = "pbot:engine/driver@";
 const INTERFACE_VERSION: &str = "0.1.0";
 const EXTENSION: &str = "cwasm";
+const CATALOG_EXTENSION: &str = "json";
 /// Enough for a few releases or compositions in use side by side.
 const KEPT_PER_FOLDER: usize = 4;
 
@@ -55,6 +56,8 @@ impl Wasm {
 pub struct Component {
     pub(super) linked: ExportsPre<Lent>,
     pub(super) watchdog: Arc<Watchdog>,
+    /// Beside the compiled code, since making the catalog takes longer than most commands.
+    catalog_file: Option<PathBuf>,
 }
 
 impl Component {
@@ -69,32 +72,40 @@ impl Component {
         let name = format!("pbot-{}-{:016x}.{EXTENSION}", wasm.id, settings.finish());
         // SAFETY: only `save` writes these files, whole and once, into folders that the caller trusts.
         let cached = || {
-            caches.iter().find_map(|folder| {
-                unsafe { wasmtime::component::Component::deserialize_file(&engine, folder.join(&name)) }.ok()
-            })
+            let load = |file| unsafe { wasmtime::component::Component::deserialize_file(&engine, file) }.ok();
+            caches.iter().find_map(|folder| Some((load(folder.join(&name))?, folder)))
         };
         // Of the programs that start at once, one compiles and the rest take its work.
         let mut _turn = None;
-        let component = match cached().or_else(|| {
+        let cached = cached().or_else(|| {
             _turn = caches.last().and_then(|folder| lock(folder).ok());
             cached()
-        }) {
-            Some(component) => component,
-            None => {
-                let compiled = wasmtime::component::Component::from_binary(&engine, &wasm.bytes);
-                let component =
-                    compiled.map_err(anyhow::Error::from).context("the file is not a valid WebAssembly component")?;
-                if let Some(Err(cause)) = caches.last().map(|folder| save(&component, folder, &name)) {
-                    tracing::warn!("cannot cache the compiled component, so every start will be slow: {cause:#}");
-                }
-                component
-            }
+        });
+        let linked = |component, catalog_file| {
+            anyhow::Ok(Self {
+                linked: link(&engine, component)?,
+                watchdog: Arc::new(Watchdog::new(engine.clone())),
+                catalog_file,
+            })
         };
-        Ok(Self { linked: link(&engine, &component)?, watchdog: Arc::new(Watchdog::new(engine)) })
+        if let Some((component, folder)) = &cached {
+            return linked(component, Some(folder.join(&name).with_extension(CATALOG_EXTENSION)));
+        }
+        let compiled = wasmtime::component::Component::from_binary(&engine, &wasm.bytes);
+        let compiled =
+            compiled.map_err(anyhow::Error::from).context("the file is not a valid WebAssembly component")?;
+        let component = linked(&compiled, None)?;
+        if let Some(Err(cause)) = caches.last().map(|folder| save(&compiled, &component.catalog()?, folder, &name)) {
+            tracing::warn!("cannot cache the compiled component, so every start will be slow: {cause:#}");
+        }
+        Ok(component)
     }
 
     /// The command catalog as JSON, which needs no workspace.
     pub fn catalog(&self) -> Result<String> {
+        if let Some(Ok(saved)) = self.catalog_file.as_ref().map(fs::read_to_string) {
+            return Ok(saved);
+        }
         let mut instance = super::instance::Instance::new(self, Lent::nothing(), super::Caps::default())?;
         instance.run(|store, exports| exports.pbot_engine_command().call_catalog(store))
     }
@@ -122,16 +133,22 @@ fn lock(folder: &Path) -> std::io::Result<fs::File> {
     folder.lock().map(|()| folder)
 }
 
-fn save(component: &wasmtime::component::Component, folder: &Path, name: &str) -> Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
-    file.write_all(&component.serialize()?)?;
-    file.as_file().sync_all()?;
-    file.persist(folder.join(name))?;
+fn save(component: &wasmtime::component::Component, catalog: &str, folder: &Path, name: &str) -> Result<()> {
+    for (extension, bytes) in [(CATALOG_EXTENSION, catalog.as_bytes()), (EXTENSION, &component.serialize()?)] {
+        let mut file = tempfile::NamedTempFile::new_in(folder)?;
+        file.write_all(bytes)?;
+        file.as_file().sync_all()?;
+        file.persist(folder.join(name).with_extension(extension))?;
+    }
 
     let is_ours = |entry: &fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| name.starts_with("pbot-") && name.ends_with(EXTENSION))
     };
     let mut saved: Vec<_> = fs::read_dir(folder)?.flatten().filter(is_ours).collect();
     saved.sort_by_cached_key(|entry| entry.metadata().and_then(|metadata| metadata.modified()).ok());
-    Ok(saved.iter().rev().skip(KEPT_PER_FOLDER).try_for_each(|old| fs::remove_file(old.path()))?)
+    for old in saved.iter().rev().skip(KEPT_PER_FOLDER) {
+        fs::remove_file(old.path())?;
+        drop(fs::remove_file(old.path().with_extension(CATALOG_EXTENSION)));
+    }
+    Ok(())
 }
