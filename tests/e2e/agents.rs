@@ -243,3 +243,25 @@ fn a_configured_key_in_a_persons_words_is_masked() {
     assert!(world.model.reply(say("done")).last().starts_with("KEY=****"));
     assert_eq!(world.stored_copies(World::KEY), 0);
 }
+
+#[test]
+fn lists_keep_every_live_specialist_and_open_team_but_only_the_newest_of_the_rest() {
+    let world = World::new();
+    world.team(&["Old"]);
+    for number in 0..62 {
+        let id = world.ok(&["agent", "start"])["agentId"].take();
+        if number < 4 {
+            let members = [json!({"agentId": id, "role": "r"})];
+            let team = json!({"action": "create", "name": format!("t{number}"), "brief": "b", "members": members});
+            world.ok(&["team", "close", text(&world.call("team", team)["teamId"])]);
+        }
+        world.ok(&["agent", "stop", text(&id)]);
+    }
+    let sizes = |status: Value| ["agents", "teams"].map(|list| status[list].as_array().unwrap().len());
+    let status = world.ok(&["status"]);
+    assert_has(&status, json!({"earlierAgents": 2}));
+    assert_eq!((text(&status["agents"][0]["name"]), &status["teams"][0]["closed"]), ("Old", &json!(false)));
+    assert_eq!((sizes(status), sizes(world.ok(&["status", "--all"]))), ([61, 4], [63, 5]));
+    assert_contains(&world.pbot(&["agent", "list"]).stdout, "2 stopped earlier");
+    assert_eq!(world.ok(&["agent", "list", "--all"])["agents"].as_array().unwrap().len(), 63);
+}

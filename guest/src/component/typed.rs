@@ -63,7 +63,7 @@ impl agent::Guest for Component {
     }
 
     fn list(caller: Caller) -> Result<Vec<Specialist>> {
-        call(&caller, "agent", &[json!({"action": "list"})]).map(|Specialists { agents }| agents)
+        call(&caller, "agent", &[json!({"action": "list", "all": true})]).map(|Specialists { agents, .. }| agents)
     }
 
     fn status(caller: Caller, agent_id: String) -> Result<Specialist> {

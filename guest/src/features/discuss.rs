@@ -1,7 +1,7 @@
 //! The `discuss` command: members, a team and a batch in one commit, so that a refusal leaves none of them.
 
 use super::action::{Access, Action, Call, Command, Outcome, TIMEOUT};
-use super::specialists::runner::RUNNER;
+use super::agent_options::{MODEL, PROVIDER, RUNNER, configure};
 use super::specialists::start;
 use super::team::batch::{self, DEADLINE, INSTRUCTION, MAX_CONCURRENT, ROUNDS};
 use super::team::{self, ROLE, TEAM_ID};
@@ -30,7 +30,7 @@ pub const DISCUSS: Command = Command {
             "start",
             "Start the members, form a team and run it.",
             &[INSTRUCTION, MEMBERS],
-            &[MODE, ROUNDS, MAX_CONCURRENT, DEADLINE, THINKING, TOOLS_FIELD, RUNNER, start::PROVIDER, start::MODEL],
+            &[MODE, ROUNDS, MAX_CONCURRENT, DEADLINE, THINKING, TOOLS_FIELD, RUNNER, PROVIDER, MODEL],
             begin,
         )
         .words(1),
@@ -48,7 +48,7 @@ struct NewMember {
 
 fn begin(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let members: Vec<NewMember> = call.args.typed(&MEMBERS)?;
-    let mut config = start::configure(kernel, call, false)?;
+    let mut config = configure(kernel, call, false)?;
     if !config.allows(team::TOOL) {
         config.tools.iter_mut().for_each(|tools| tools.push(team::TOOL.into()));
     }

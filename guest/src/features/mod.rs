@@ -2,6 +2,7 @@
 //! the kernel; only `discuss`, `status` and the registries here combine several.
 
 pub mod action;
+mod agent_options;
 mod approval;
 pub mod catalog;
 mod coordinator;
@@ -9,6 +10,8 @@ mod discuss;
 mod examples;
 pub mod history;
 mod integrity;
+#[cfg(test)]
+mod layers;
 mod python;
 mod records;
 #[cfg(test)]
@@ -33,8 +36,6 @@ use crate::kernel::{Kernel, errand};
 use action::{Command, Tool};
 pub use coordinator::silence_inboxes;
 pub use social::is_listening;
-// Bots are equipped by the same options as specialists.
-use specialists::start::configure as configure_agent;
 // The one place where a feature may take a person's message before the coordinator does.
 use workflow::{Routed, add_to_held, on_message as route_message};
 

@@ -2,7 +2,7 @@
 
 use super::action::{Access, Action, Call, Command, Outcome, done};
 use super::catalog::RELEASE;
-use super::{approval, history, python, specialists, team};
+use super::{approval, history, python, social, specialists, team, tree};
 use crate::api::error::Result;
 use crate::api::field::{Field, Kind};
 use crate::api::view::{Plain, Show, table};
@@ -13,19 +13,23 @@ use serde_json::json;
 use std::collections::BTreeMap;
 
 const USAGE: Field = Field::new("usage", Kind::Flag, "Add the tokens that agents of every session have used, by model");
+const ALL: Field = Field::new("all", Kind::Flag, "List every stopped specialist and closed team, not only the newest");
 
 pub const STATUS: Command = Command {
     name: "status",
-    summary: "Show the workspace, model, specialists, teams and pending approvals.",
+    summary: "Show the workspace, model, live and recent specialists and teams, and pending approvals.",
     tool: None,
-    actions: &[Action::new("", "", &[], &[USAGE], status).access(Access::Read)],
+    actions: &[Action::new("", "", &[], &[USAGE, ALL], status).access(Access::Read)],
 };
 
 fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (options, session, model) = (&kernel.options, call.session(), &call.origin.caller.model);
-    let (agents, teams) = (specialists::all(kernel, session)?, team::all(kernel, session)?);
+    let all = call.args.flag(&ALL);
+    let agents = specialists::listed(kernel, session, all)?;
+    let teams = if all { team::all(kernel, session)? } else { team::recent(kernel, session)? };
     let approvals = approval::Approvals { approvals: gate::pending(kernel)? };
     let (python, history) = (python::state(kernel), history::state(kernel)?);
+    let (tree, social) = (tree::glance(kernel, session)?, social::connection(kernel)?);
     let model_error =
         model.as_ref().and_then(|route| kernel.host.model_describe(route, None).err()).map(|failure| failure.message);
     let model_text = match (model, &model_error) {
@@ -35,8 +39,8 @@ fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     };
     let mut blocks = vec![
         format!(
-            "pbot {RELEASE} on {}\nworkspace  {}\nsession    {session}\nmodel      {model_text}\npython     {}\nhistory    {}",
-            options.host, options.workspace_root, python.text, history.text
+            "pbot {RELEASE} on {}\nworkspace  {}\nsession    {session}\nmodel      {model_text}\npython     {}\nhistory    {}\ntree       {}\nsocial     {}",
+            options.host, options.workspace_root, python.text, history.text, tree.text, social.text
         ),
         agents.show(),
         teams.show(),
@@ -46,7 +50,11 @@ fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         "host": options.host, "release": RELEASE, "workspaceRoot": options.workspace_root, "sessionId": session,
         "model": model, "modelError": model_error, "python": python.json, "controlError": null,
         "history": history.json, "agents": agents.agents, "teams": teams.teams, "approvals": approvals.approvals,
+        "tree": tree.json, "social": social.json,
     });
+    if let Some(earlier) = agents.earlier {
+        json["earlierAgents"] = earlier.get().into();
+    }
     if call.args.flag(&USAGE) {
         let usage = usage(kernel)?;
         json["usage"] = usage.json;

@@ -206,7 +206,7 @@ impl Agent {
 }
 
 fn key(id: &str) -> String {
-    format!("agent/{id}")
+    ["agent/", id].concat()
 }
 
 fn roster(session: &str) -> Log<String> {
@@ -228,6 +228,19 @@ pub fn update<R>(kernel: &mut Kernel, id: &str, change: impl FnOnce(&mut Agent) 
 /// A session's specialists, oldest first.
 pub fn specialists(kernel: &Kernel, session: &str) -> Result<Vec<Rc<Agent>>> {
     roster(session).all(&kernel.store)?.iter().map(|id| get(kernel, id)).collect()
+}
+
+/// A session's live specialists and its `most` newest, oldest first, and how many others it has.
+pub fn recent_specialists(kernel: &Kernel, session: &str, most: u32) -> Result<(Vec<Rc<Agent>>, u32)> {
+    let (roster, mut agents) = (roster(session), live(kernel)?);
+    let newest = roster.last_few(&kernel.store, most)?;
+    agents.retain(|agent| {
+        agent.session == session && agent.config.kind == Kind::Specialist && newest.iter().all(|id| **id != agent.id)
+    });
+    agents.sort_by_key(|agent| agent.created_at);
+    agents.extend(newest.iter().map(|id| get(kernel, id)).collect::<Result<Vec<_>>>()?);
+    let others = roster.len(&kernel.store)?.saturating_sub(agents.len() as u32);
+    Ok((agents, others))
 }
 
 /// A session's coordinator, once someone has written to it.

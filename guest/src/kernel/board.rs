@@ -107,9 +107,11 @@ impl Excerpt {
 
     pub fn render(&self, store: &Store) -> Result<String> {
         let board = Board::new(&self.board);
-        let mut text = String::from("Public messages that are new to you:");
-        for seq in self.first..=self.last {
-            let post = board.get(store, seq)?;
+        let posts = (self.first..=self.last).map(|seq| board.get(store, seq)).collect::<Result<Vec<_>>>()?;
+        let known_bytes = posts.iter().filter_map(|post| post.shown.get()).map(|(text, _)| text.len()).sum::<usize>();
+        let mut text = String::with_capacity(known_bytes + FRAME_WEIGHT);
+        text.push_str("Public messages that are new to you:");
+        for (post, seq) in posts.iter().zip(self.first..) {
             match self.cut_at.filter(|_| seq == self.last) {
                 None => text.push_str(&post.shown(store, seq)?.0),
                 Some(offset) => {

@@ -17,7 +17,12 @@ impl<T: Row> Log<T> {
     }
 
     fn key(&self, index: u32) -> String {
-        format!("{}/{index:010}", self.name)
+        // Not `format!`, which is slow enough to show in a team's cost.
+        let digits = (0..10).rev().map(|place| char::from(b'0' + (index / 10u32.pow(place) % 10) as u8));
+        let mut key = String::with_capacity(self.name.len() + 11);
+        key.extend([&self.name, "/"]);
+        key.extend(digits);
+        key
     }
 
     pub fn len(&self, store: &Store) -> Result<u32> {
@@ -41,6 +46,12 @@ impl<T: Row> Log<T> {
     }
 
     pub fn all(&self, store: &Store) -> Result<Vec<Rc<T>>> {
-        (0..self.len(store)?).map(|index| self.get(store, index)).collect()
+        self.last_few(store, u32::MAX)
+    }
+
+    /// Oldest first.
+    pub fn last_few(&self, store: &Store, most: u32) -> Result<Vec<Rc<T>>> {
+        let length = self.len(store)?;
+        (length.saturating_sub(most)..length).map(|index| self.get(store, index)).collect()
     }
 }

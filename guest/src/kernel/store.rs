@@ -9,11 +9,11 @@ use crate::Host;
 use crate::api::error::{Error, Result, error};
 use crate::api::view::to_json;
 use crate::wit::storage::{Entry, Range, Scope, Write};
+use rustc_hash::FxHashMap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::Any;
 use std::cell::{Cell, RefCell};
-use std::collections::{BTreeMap, HashMap};
 use std::rc::Rc;
 
 const CACHE_BYTES: usize = 16 << 20;
@@ -55,12 +55,12 @@ pub struct Store {
     host: Rc<dyn Host>,
     scope: Scope,
     revision: u64,
-    cache: RefCell<HashMap<String, Value>>,
+    cache: RefCell<FxHashMap<String, Value>>,
     cached_bytes: Cell<usize>,
     /// These two are for a reader.
     room_for_bytes: Cell<usize>,
     calls_since_commit: u64,
-    pending: BTreeMap<String, Value>,
+    pending: FxHashMap<String, Value>,
     /// What each write replaced in `pending`.
     undo: Vec<(String, Option<Value>)>,
 }
@@ -144,7 +144,7 @@ impl Store {
     /// The entries of a range, with this transaction's writes in effect.
     pub fn scan(&self, mut range: Range) -> Result<Vec<Entry>> {
         let limit = range.limit as usize;
-        let pending: Vec<_> = self.pending.range(range.start.clone()..range.end.clone()).collect();
+        let pending: Vec<_> = self.pending.iter().filter(|(key, _)| (&range.start..&range.end).contains(key)).collect();
         range.limit = range.limit.saturating_add(pending.len() as u32);
         let mut entries = self.host.storage_scan(self.scope, &range)?;
         if !pending.is_empty() {
@@ -225,6 +225,8 @@ impl Store {
         if self.get::<u32>(format::KEY)?.is_none() {
             pending.insert(format::KEY.into(), Value::Row(Rc::new(format::VERSION)));
         }
+        let mut pending = Vec::from_iter(pending);
+        pending.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         let writes: Vec<_> =
             pending.iter().map(|(key, value)| Write { key: key.clone(), value: value.encode() }).collect();
         self.revision = self.host.storage_commit(self.scope, self.revision, &writes)?;

@@ -118,7 +118,7 @@ export function Shell() {
     useCell(language),
     useCell(dialog),
   ];
-  const query = useQuery<Status>("status", {});
+  const query = useQuery<Status>("status", { all: true });
   const status = query.data;
   const view = VIEWS.find((view) => view.id === id) ?? VIEWS[0];
   const awaiting = status?.approvals.length ?? 0;

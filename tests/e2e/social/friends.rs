@@ -212,4 +212,5 @@ fn the_status_says_so_when_nothing_is_running_to_fetch_messages() {
     assert_eq!(ann.social(&[])["running"], true);
     ann.kill_owner();
     assert_contains(&ann.pbot(&["social"]).stdout, "pbot is not running");
+    assert_contains(&ann.pbot(&["status"]).stdout, "tree       off\nsocial     connected, on");
 }

@@ -31,6 +31,7 @@ pub use lending::Switches;
 pub use queue::on_ended;
 pub use schedule::{chore, is_listening};
 use std::rc::Rc;
+pub use view::connection;
 
 const BOT: Field = Field::new("bot", Kind::REFERENCE, "Chief, or a bot of the tree");
 const CHAT: Field = Field::new("chat", Kind::REFERENCE, "A chat's id, a room's name, or a friend's name or handle");

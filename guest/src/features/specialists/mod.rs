@@ -2,8 +2,8 @@
 
 pub mod relay;
 mod report;
-pub mod runner;
 pub mod start;
+mod switch;
 pub mod view;
 
 use super::action::{Access, Action, Call, Callers, Command, Outcome, TIMEOUT, done};
@@ -25,6 +25,8 @@ use std::rc::Rc;
 use view::Specialists;
 
 const AGENT_ID: Field = Field::new("agentId", Kind::REFERENCE, "The specialist's id or name");
+const RECENT: u32 = 60;
+const ALL: Field = Field::new("all", Kind::Flag, "List every stopped one too");
 const NAME: Field = Field::new("name", Kind::NAME, "A short name");
 const MESSAGE: Field = Field::new("message", Kind::MESSAGE, "The task, complete in itself");
 const TEXT: Field = Field::new("text", Kind::Verbatim { max: 24_000 }, "What to say");
@@ -41,11 +43,12 @@ pub const AGENT: Command = Command {
     tool: Some("pbot_agent"),
     actions: &[
         start::ACTION,
-        Action::new("list", "List the specialists, stopped ones too.", &[], &[], list).access(Access::Read),
+        Action::new("list", "List the live specialists, and the newest stopped ones.", &[], &[ALL], list)
+            .access(Access::Read),
         Action::new("status", "Show its state and latest cycle.", &[AGENT_ID], &[], status).access(Access::Read),
         Action::new("send", "Give a live specialist a task.", &[AGENT_ID, MESSAGE], &[DELIVERY], send),
         Action::new("rename", "Rename it.", &[AGENT_ID, NAME], &[], rename),
-        runner::SWITCH,
+        switch::ACTION,
         report::ACTION,
         Action::new("stop", "Cancel its work and free its place. Its conversation is kept.", &[AGENT_ID], &[], stop),
         Action::new("resume", "Give a stopped specialist a new task.", &[AGENT_ID, MESSAGE], &[], resume),
@@ -83,16 +86,21 @@ fn assign(
     done(Accepted { agent: specialist::view(kernel, agent::get(kernel, id)?.as_ref())?, request_id })
 }
 
-pub fn all(kernel: &Kernel, session: &str) -> Result<Specialists> {
-    let agents = agent::specialists(kernel, session)?
-        .iter()
-        .map(|agent| specialist::view(kernel, agent))
-        .collect::<Result<_>>()?;
-    Ok(Specialists { agents })
+/// Unless `all` are wanted, the live ones and the newest, so that a list stays short however many have been stopped.
+pub fn listed(kernel: &Kernel, session: &str, all: bool) -> Result<Specialists> {
+    let (agents, earlier) = if all {
+        (agent::specialists(kernel, session)?, 0)
+    } else {
+        agent::recent_specialists(kernel, session, RECENT)?
+    };
+    Ok(Specialists {
+        agents: agents.iter().map(|agent| specialist::view(kernel, agent)).collect::<Result<_>>()?,
+        earlier: earlier.try_into().ok(),
+    })
 }
 
 fn list(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    done(all(kernel, call.session())?)
+    done(listed(kernel, call.session(), call.args.flag(&ALL))?)
 }
 
 fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {

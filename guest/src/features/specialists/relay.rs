@@ -1,12 +1,12 @@
 //! The `relay` command: a host runs one of its own sessions in pi, a step at a time, and copies each step to its log.
 
-use super::runner::{ensure_pi_honours, pi_route, reconfigure};
-use super::start::{CWD, MODEL, PROVIDER};
+use super::switch::reconfigure;
 use super::{AGENT_ID, target};
 use crate::api::error::{Result, error, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::view::Plain;
 use crate::features::action::{Access, Action, Call, Callers, Command, Outcome, done};
+use crate::features::agent_options::{CWD, MODEL, PROVIDER, ensure_pi_honours, pi_route, working_folder};
 use crate::features::toolbox::THINKING;
 use crate::kernel::agent::{self, Agent, Config, Input};
 use crate::kernel::record::{self, CallRef, Event, Piece, Said, Source};
@@ -119,7 +119,7 @@ fn open(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let route = runner::default_route(&runner::settings(kernel)?);
     let mut config = Config {
         runner: Runner::Pi(PiOptions { relayed: true, ..PiOptions::default() }),
-        cwd: super::start::working_folder(kernel, call.args.maybe_text(&CWD))?,
+        cwd: working_folder(kernel, call.args.maybe_text(&CWD))?,
         tools: call.args.flag(&RESTRICTED).then(|| call.args.texts(&TOOLS).into_iter().map(String::from).collect()),
         read_only: call.origin.caller.read_only,
         ..Config::new(kernel, agent::Kind::Worker, route, false)

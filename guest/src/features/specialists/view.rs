@@ -5,10 +5,14 @@ use crate::api::view::{Show, View, table, word};
 use crate::wit::agent::{Accepted, Report, Specialist};
 use serde::Serialize;
 use serde_json::json;
+use std::num::NonZeroU32;
 
 #[derive(Serialize)]
 pub struct Specialists {
     pub agents: Vec<Specialist>,
+    /// How many older, stopped ones are left out.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub earlier: Option<NonZeroU32>,
 }
 
 impl Show for Specialists {
@@ -17,7 +21,10 @@ impl Show for Specialists {
             let last_cycle = agent.cycle.as_ref().map_or("-".into(), |cycle| word(cycle.state));
             [short_id(&agent.agent_id).into(), agent.name.clone(), last_cycle, agent.route(), agent.activity.clone()]
         };
+        let rest =
+            self.earlier.map(|count| format!("\n… and {count} stopped earlier, which `agent list --all` shows."));
         table(["ID", "NAME", "LAST CYCLE", "MODEL", "NOW"], self.agents.iter().map(row).collect(), "No specialists.")
+            + &rest.unwrap_or_default()
     }
 }
 

@@ -111,6 +111,10 @@ fn seat_key(agent_id: &str) -> String {
     format!("seat/{agent_id}")
 }
 
+fn open_key(session: &str) -> String {
+    format!("open-teams/{session}")
+}
+
 fn index(session: &str) -> Log<String> {
     Log::new("teams", session)
 }
@@ -144,6 +148,17 @@ pub fn show(kernel: &Kernel, id: &str) -> Result<Outcome> {
 
 pub fn all(kernel: &Kernel, session: &str) -> Result<Teams> {
     Ok(Teams { teams: teams(kernel, session)?.iter().map(|team| view::status(kernel, team)).collect::<Result<_>>()? })
+}
+
+/// The open teams and the newest, oldest first.
+pub fn recent(kernel: &Kernel, session: &str) -> Result<Teams> {
+    const RECENT: u32 = 3;
+    let (open, newest) = (
+        kernel.store.get_or_default::<Vec<String>>(&open_key(session))?,
+        index(session).last_few(&kernel.store, RECENT)?,
+    );
+    let ids = open.iter().filter(|id| newest.iter().all(|new| **new != **id)).chain(newest.iter().map(Rc::as_ref));
+    Ok(Teams { teams: ids.map(|id| view::status(kernel, get(kernel, id)?.as_ref())).collect::<Result<_>>()? })
 }
 
 /// The open teams, one line each, for a coordinator whose conversation is compacted.
@@ -203,6 +218,7 @@ pub fn form(
         "\n\nDo not wait for replies: end your turn with your answer. Do not reveal your private conversation.",
     );
     index(session).append(&mut kernel.store, id.clone())?;
+    kernel.store.upsert(&open_key(session), |open: &mut Vec<String>| open.push(id.clone()))?;
     let (brief, briefing) = (Text::new(&mut kernel.store, brief), Text::new(&mut kernel.store, briefing));
     let team = Team {
         id: id.clone(),
@@ -252,6 +268,7 @@ fn close(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if !team.closed {
         team.members.iter().for_each(|member| kernel.store.delete(seat_key(&member.agent)));
         kernel.store.update(&key(&team.id), |team: &mut Team| team.closed = true)?;
+        kernel.store.upsert(&open_key(&team.session), |open: &mut Vec<String>| open.retain(|id| *id != team.id))?;
     }
     show(kernel, &team.id)
 }

@@ -8,7 +8,7 @@ use crate::api::field::{Field, Kind};
 use crate::api::paging::{head, utf16_len};
 use crate::api::view::Plain;
 use crate::features::action::{Action, Call, Callers, Outcome, done};
-use crate::features::{configure_agent, toolbox};
+use crate::features::{agent_options, toolbox};
 use crate::kernel::agent::{self, Life};
 use crate::kernel::bot::{self, Bot, Place};
 use crate::kernel::cycle::Ending;
@@ -74,7 +74,7 @@ fn clean_name(kernel: &Kernel, session: &str, name: &str) -> Result<String> {
 
 fn make(kernel: &mut Kernel, call: &Call, name: &str, role: &str) -> Result<Rc<Bot>> {
     shape::limits(kernel, call.session())?;
-    let (name, config) = (clean_name(kernel, call.session(), name)?, configure_agent(kernel, call, false)?);
+    let (name, config) = (clean_name(kernel, call.session(), name)?, agent_options::configure(kernel, call, false)?);
     // Read-only binds a request, and a bot outlives that.
     bot::create(kernel, call.session(), &name, role.trim(), agent::Config { read_only: false, ..config })
 }

@@ -22,6 +22,7 @@ use serde_json::json;
 use shape::Limits;
 use std::rc::Rc;
 pub use tidy::daily as tidy_daily;
+pub use view::glance;
 
 pub const ROLE: &str = include_str!("role.md");
 pub const DELEGATION: [&str; 2] = [LIST_CHILDREN.name, MESSAGE_BOT.name];

@@ -154,6 +154,16 @@ pub fn show(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     done(Plain { json, text: lines.join("\n") })
 }
 
+/// For `status`.
+pub fn glance(kernel: &Kernel, session: &str) -> Result<Plain> {
+    let (is_on, root) = (shape::settings(kernel, session)?.is_on(), bot::get(kernel, &bot::root_id(session))?);
+    let bots = bot::all(kernel, session)?.iter().filter(|bot| bot.is_active() && !bot.is_root()).count();
+    let at_work = bot::at_work(kernel, &root)?.len();
+    let mut text = if is_on { "on" } else { "off" }.to_owned();
+    text.extend((bots + at_work > 0).then(|| format!("; {}, {at_work} at work", count(bots as u64, "bot"))));
+    Ok(Plain { json: json!({"on": is_on, "bots": bots, "atWork": at_work}), text })
+}
+
 fn log(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (log, clock) = (journal::log(call.session()), Clock::of(&call.args));
     let newest = (0..log.len(&kernel.store)?).rev().take(call.args.int(&LIMIT) as usize);

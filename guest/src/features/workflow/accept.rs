@@ -8,7 +8,7 @@ use super::record::{self, Duty, Frozen, Planner, Record, Status, Step, StoredPla
 use crate::api::error::{Result, refuse};
 use crate::api::lookup::short_id;
 use crate::api::paging::utf16_len;
-use crate::features::specialists::runner::{PI_TOOLS, USUAL_PI_TOOLS};
+use crate::features::agent_options::{PI_TOOLS, USUAL_PI_TOOLS};
 use crate::features::toolbox;
 use crate::kernel::agent::{self, Input};
 use crate::kernel::mandate::{self, Authority};
