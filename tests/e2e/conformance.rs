@@ -1,13 +1,13 @@
 //! Runs the scenarios in `tests/conformance` on the wasmtime host. `docs/host-authors.md` gives their format.
 
-use crate::support::{PATIENCE, Value, json, text};
+use crate::support::{PATIENCE, Value, component, json, text};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use heck::ToShoutySnakeCase;
 use pbot::files::{Guard, GuardedFilesystem};
 use pbot::wit::model::{Failure, FailureKind, ModelInfo, Part, Reply, Request, Stop, Tokens, ToolCall};
 use pbot::wit::types::{Caller, Role, Route};
-use pbot::{Component, Deltas, Host, Model, Secrets, Setup, SqliteStorage, Storage, Wasm};
+use pbot::{Component, Deltas, Host, Model, Secrets, Setup, SqliteStorage, Storage};
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -159,8 +159,7 @@ async fn every_conformance_scenario_passes() {
 
 pub async fn run_all(open: impl Fn(&Path) -> Box<dyn Storage> + Send + Sync + 'static) {
     let open: Opener = Arc::new(open);
-    let cache = Path::new(env!("CARGO_BIN_EXE_pbot")).parent().unwrap();
-    let component = Component::load(&Wasm::embedded(), &[cache.into()]).unwrap();
+    let component = component();
     let files = fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/conformance")).unwrap();
     let scenarios: Vec<Value> = files
         .flat_map(|file| serde_json::from_slice::<Vec<Value>>(&fs::read(file.unwrap().path()).unwrap()).unwrap())

@@ -7,9 +7,10 @@ use pbot::settings::Settings;
 use pbot::wit::agent::{CycleState, ReadOptions, StartOptions};
 use pbot::wit::team::{BatchState, Mode, PageOptions, RunOptions, Seat};
 use pbot::wit::types::{Caller, Error, ErrorCode, Role};
-use pbot::{Caps, Component, Host, Secrets, Setup, SqliteStorage, Wasm};
-use std::path::Path;
+use pbot::{Caps, Host, Secrets, Setup, SqliteStorage, Wasm};
+use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
+use std::time::Duration;
 
 struct Embedded {
     world: World,
@@ -36,10 +37,8 @@ impl Embedded {
         models.configure(settings.provider_table(None));
         let files = GuardedFilesystem::new(Arc::new(Guard::new(&world.root, vec![])), Secrets::default());
         let setup = Setup { caps, ..Setup::new(&world.root, SqliteStorage::in_memory().unwrap(), models, files) };
-        let component =
-            Component::load(&Wasm::embedded(), &[Path::new(env!("CARGO_BIN_EXE_pbot")).with_file_name("")]).unwrap();
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
-        let host = runtime.block_on(Host::start(&component, setup)).unwrap();
+        let host = runtime.block_on(Host::start(&component(), setup)).unwrap();
         Self { world, host, me: Caller::human("main", settings.default_route(None).unwrap()), runtime }
     }
 
@@ -165,6 +164,25 @@ fn an_answer_that_passes_the_memory_cap_fails_its_own_cycle_and_other_calls_carr
     pbot.call("agent", json!({"action": "wait", "agentId": "Bystander"}));
     assert_eq!(pbot.call("agent", json!({"action": "read", "agentId": "Bystander"}))["report"], "unharmed");
     assert_eq!(pbot.world.model.seen().len(), 2);
+}
+
+#[test]
+fn a_call_that_computes_past_the_time_cap_fails_alone_and_stores_nothing() {
+    let pbot = Embedded::start(Caps { call_time: Duration::from_secs(2), ..Caps::default() });
+    pbot.call("agent", json!({"action": "start", "name": "Bystander", "message": "task"}));
+    let (in_flight, me) = (pbot.world.model.next(), pbot.me.clone());
+    let greedy = pbot.host.with_exports(move |store, exports| {
+        let computed = || clock_gettime(ClockId::ThreadCPUTime).tv_sec;
+        let enough = computed() + 4;
+        while computed() < enough {}
+        exports.pbot_engine_agent().call_start(store, &me, &named("Greedy"))
+    });
+    assert_contains(&pbot.runtime.block_on(greedy).unwrap_err().message, "cap of 2s");
+
+    in_flight.answer(say("unharmed"));
+    pbot.call("agent", json!({"action": "wait", "agentId": "Bystander"}));
+    let bystander = json!({"name": "Bystander", "cycle": {"state": "completed", "usage": {"modelCalls": 1}}});
+    assert_has(&pbot.call("agent", json!({"action": "list"})), json!({"agents": [bystander]}));
 }
 
 #[test]

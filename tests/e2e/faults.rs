@@ -3,9 +3,9 @@
 #[cfg(target_os = "linux")]
 mod disk;
 pub mod kills;
+mod upgrades;
 
 use crate::support::*;
-use std::process::Command;
 
 #[test]
 fn twenty_racing_commands_share_one_owner_also_after_a_kill() {
@@ -20,12 +20,17 @@ fn twenty_racing_commands_share_one_owner_also_after_a_kill() {
     }
 }
 
-/// `provoke` must trap the guest. Meanwhile another agent has a model call in flight.
-fn survives_a_trap(caps: &str, provoke: impl FnOnce(&World)) {
-    let world = World::with_settings(&format!("[component]\n{caps}"));
+#[test]
+fn a_command_that_passes_the_memory_cap_fails_alone_and_stores_nothing() {
+    let world = World::with_settings("[component]\nmemory_mib = 8");
     world.start("Bystander", "task");
     let (in_flight, owner) = (world.model.next(), world.owner());
-    provoke(&world);
+    world.write("huge.json", json!({"action": "start", "message": "x".repeat(12 << 20)}).to_string());
+    let mut command = world.command(&["agent", "-"]);
+    command.stdin(std::fs::File::open(world.root.join("huge.json")).unwrap());
+    assert_contains(&World::launch(command).finish().exited(1).stdout, "crashed");
+    assert_eq!(each(&world.ok(&["agent", "list"])["agents"], "/name"), ["Bystander"]);
+
     in_flight.answer(say("unharmed"));
     assert_has(&world.settled("Bystander"), json!({"report": "unharmed", "cycle": {"usage": {"modelCalls": 1}}}));
     assert_eq!(world.owner(), owner);
@@ -33,63 +38,16 @@ fn survives_a_trap(caps: &str, provoke: impl FnOnce(&World)) {
 }
 
 #[test]
-fn a_command_that_passes_the_memory_cap_fails_alone_and_stores_nothing() {
-    survives_a_trap("memory_mib = 8", |world| {
-        world.write("huge.json", json!({"action": "start", "message": "x".repeat(12 << 20)}).to_string());
-        let mut command = world.command(&["agent", "-"]);
-        command.stdin(std::fs::File::open(world.root.join("huge.json")).unwrap());
-        assert_contains(&World::launch(command).finish().exited(1).stdout, "crashed");
-        assert_eq!(each(&world.ok(&["agent", "list"])["agents"], "/name"), ["Bystander"]);
-    });
-}
-
-#[test]
-fn a_call_that_outlasts_the_time_cap_fails_alone_and_stores_nothing() {
-    survives_a_trap("cpu_seconds = 2", |world| {
-        // SQLite waits five seconds for this lock, however fast the machine is.
-        let other_writer = world.store();
-        other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
-        assert_contains(&world.refused(&["agent", "start"], "UNAVAILABLE"), "cap of 2s");
-        drop(other_writer);
-        assert_eq!(each(&world.ok(&["agent", "list"])["agents"], "/name"), ["Bystander"]);
-    });
-}
-
-#[test]
-fn an_upgrade_under_a_running_owner_leaves_its_work_whole_and_says_what_to_do() {
-    let (world, built) = (World::new(), std::path::Path::new(env!("CARGO_BIN_EXE_pbot")));
-    let (installed, embedded) = (world.home.join("pbot"), pbot::Wasm::embedded());
-    // By another process, since a program cannot run while any fork of this one has it open for writing.
-    let install = |file| assert!(Command::new("install").arg(file).arg(&installed).status().unwrap().success());
-    let run = |arguments: &[&str]| {
-        let mut command = Command::new(&installed);
-        command.arg("--json").args(arguments).current_dir(&world.root).env_clear().env("HOME", &world.home);
-        command.env("LOCAL_KEY", World::KEY);
-        World::launch(command).finish()
-    };
-    // The new release differs in its build id, and shares the compiled code.
-    let (old_id, new_id) = (embedded.id(), "0123456789abcdef");
-    for entry in built.parent().unwrap().read_dir().unwrap().flatten() {
-        let name = entry.file_name().into_string().unwrap();
-        for id in [old_id, new_id].into_iter().filter(|_| name.contains(old_id)) {
-            std::fs::copy(entry.path(), world.home.join(name.replace(old_id, id))).unwrap();
-        }
-    }
-    let mut release = std::fs::read(built).unwrap();
-    for at in memchr::memmem::find_iter(&release, old_id).collect::<Vec<_>>() {
-        release[at..at + new_id.len()].copy_from_slice(new_id.as_bytes());
-    }
-    world.write(world.home.join("release"), release);
-
-    install(built.to_owned());
-    run(&["agent", "start", "task", "--name", "A"]).exited(0);
-    let in_flight = world.model.next();
-    install(world.home.join("release"));
-    assert_has(&run(&["agent", "start"]).exited(1).json(), json!({"error": {"code": "OWNER_MISMATCH"}}));
-    in_flight.answer(say("by the old build"));
-    world.ok(&["agent", "wait", "A"]);
-    assert_eq!(run(&["stop"]).json()["stopped"], true);
-    assert_eq!(run(&["agent", "read", "A"]).exited(0).json()["report"], "by the old build");
+fn waiting_for_the_store_does_not_count_against_the_time_cap() {
+    let world = World::with_settings("[component]\ncpu_seconds = 2");
+    world.start("A", "task");
+    let (in_flight, other_writer) = (world.model.next(), world.store());
+    // SQLite waits five seconds for this lock, however fast the machine is.
+    other_writer.execute_batch("BEGIN IMMEDIATE").unwrap();
+    in_flight.answer(say("paid for"));
+    until("the owner complains", || Some(world.owner_log()).filter(|log| !log.is_empty()));
+    drop(other_writer);
+    assert_has(&world.settled("A"), json!({"report": "paid for", "cycle": {"usage": {"modelCalls": 1}}}));
 }
 
 #[test]

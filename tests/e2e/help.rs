@@ -1,6 +1,6 @@
 //! The examples in `--help`, and shell completions.
 
-use crate::support::{World, assert_contains, say, text};
+use crate::support::{World, assert_contains, component, say, text};
 use pbot::catalog::Catalog;
 use std::process::Command;
 
@@ -94,9 +94,7 @@ fn bash_completes_every_command_action_flag_and_choice_of_the_catalog() {
     use heck::ToKebabCase;
 
     let world = World::new();
-    let folder = std::path::Path::new(env!("CARGO_BIN_EXE_pbot")).parent().unwrap();
-    let component = pbot::Component::load(&pbot::Wasm::embedded(), &[folder.into()]).unwrap();
-    let catalog = Catalog::parse(&component.catalog().unwrap()).unwrap();
+    let catalog = Catalog::parse(&component().catalog().unwrap()).unwrap();
     let listed = names(&help(&world, &[]), "Commands:");
     let mut expected = vec![];
     for command in catalog.commands.iter().filter(|command| listed.contains(&command.name) && command.name != "discuss")

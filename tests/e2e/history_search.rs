@@ -7,9 +7,8 @@ use pbot::files::{Guard, GuardedFilesystem};
 use pbot::models::Providers;
 use pbot::wit::history::{Entry, EntryRole, Exchange, NodeOptions, SearchOptions, SourceHost, Transcript};
 use pbot::wit::types::Caller;
-use pbot::{Component, Host, Secrets, Setup, SqliteStorage, Wasm};
+use pbot::{Host, Secrets, Setup, SqliteStorage};
 use std::cmp::Reverse;
-use std::path::Path;
 use std::sync::Arc;
 
 const PIECES: &str = "dead|Lock|io|I|session|İ|ı|i̇|ẞ|ß|ss|Σ|σ|ς|ΟΔΟΣ|É|K|Ａ|死|锁|死锁|模型|的|，|😀|👩‍👧|𠮷|/usr/|.rs|\"|'|%|_|100|\\|\0| | |  |\n";
@@ -36,11 +35,9 @@ fn person() -> Caller {
 }
 
 async fn open(world: &World) -> Host {
-    let beside_the_binary = Path::new(env!("CARGO_BIN_EXE_pbot")).with_file_name("");
-    let component = Component::load(&Wasm::embedded(), &[beside_the_binary]).unwrap();
     let storage = SqliteStorage::open(&world.root.join(".pbot/store.db"), &world.home.join("library.db")).unwrap();
     let files = GuardedFilesystem::new(Arc::new(Guard::new(&world.root, vec![])), Secrets::default());
-    Host::start(&component, Setup::new(&world.root, storage, Arc::new(Providers::new(Secrets::default())), files))
+    Host::start(&component(), Setup::new(&world.root, storage, Arc::new(Providers::new(Secrets::default())), files))
         .await
         .unwrap()
 }

@@ -19,7 +19,7 @@ impl Instance {
         store.data_mut().limits =
             StoreLimitsBuilder::new().memory_size(caps.memory_bytes).trap_on_grow_failure(true).build();
         store.limiter(|lent| &mut lent.limits);
-        store.set_epoch_deadline(epochs(caps));
+        watchdog::allow(&mut store, caps.call_time);
         let exports = component.watchdog.watch(|| component.linked.instantiate(&mut store))?;
         Ok(Self { component: component.clone(), caps, store, exports })
     }
@@ -30,7 +30,7 @@ impl Instance {
 
     /// An error is a trap, after which only `replace` is of use.
     pub fn run<T>(&mut self, call: impl FnOnce(&mut Store<Lent>, &Exports) -> wasmtime::Result<T>) -> Result<T> {
-        self.store.set_epoch_deadline(epochs(self.caps));
+        watchdog::allow(&mut self.store, self.caps.call_time);
         let outcome = self.component.watchdog.watch(|| call(&mut self.store, &self.exports));
         outcome.map_err(|trap| match trap.downcast_ref() {
             Some(Trap::Interrupt) => anyhow!("it ran past its cap of {:?} for one call", self.caps.call_time),
@@ -61,8 +61,4 @@ impl Instance {
         *self = Self::new(&self.component, lent, self.caps)?;
         Ok(())
     }
-}
-
-fn epochs(caps: Caps) -> u64 {
-    caps.call_time.div_duration_f64(watchdog::EPOCH).ceil() as u64 + 1
 }

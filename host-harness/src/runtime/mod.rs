@@ -29,7 +29,7 @@ use worker::{Command, Message, Worker, unavailable};
 pub struct Caps {
     /// Of linear memory.
     pub memory_bytes: usize,
-    /// For one command or tick.
+    /// Of processor time, for one command or tick.
     pub call_time: Duration,
 }
 

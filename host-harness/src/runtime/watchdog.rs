@@ -1,12 +1,24 @@
 //! The clock behind the CPU cap. It runs only while the guest does, so an idle host never wakes.
 
+use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::thread::{self, Thread};
 use std::time::Duration;
-use wasmtime::Engine;
+use wasmtime::{Engine, Store, UpdateDeadline};
 
-pub const EPOCH: Duration = Duration::from_millis(250);
+const EPOCH: Duration = Duration::from_millis(250);
+
+/// Interrupts the guest once this thread has computed for `cap` more. Waiting does not count: a trap is blamed on the
+/// result in hand, which a stalled store or disk must not cost.
+pub fn allow<T>(store: &mut Store<T>, cap: Duration) {
+    let computed = || Duration::try_from(clock_gettime(ClockId::ThreadCPUTime)).unwrap_or_default();
+    let before = computed();
+    store.set_epoch_deadline(1);
+    store.epoch_deadline_callback(move |_| {
+        Ok(if computed() - before > cap { UpdateDeadline::Interrupt } else { UpdateDeadline::Continue(1) })
+    });
+}
 
 pub struct Watchdog {
     shared: Arc<Shared>,

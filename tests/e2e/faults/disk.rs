@@ -22,11 +22,10 @@ impl Disk {
 
     /// Runs a script in the workspace, where `$0` is pbot.
     fn run(&self, script: &str) -> (bool, String) {
-        let mut command = Command::new("nsenter");
-        command.args(["-U", "-m", "--preserve-credentials", "-t", &self.holder.id().to_string(), "sh", "-c"]);
-        command.arg(format!("cd \"$1\" && {script}")).arg(env!("CARGO_BIN_EXE_pbot")).arg(&self.world.root);
-        command.env_clear().env("HOME", &self.world.home).env("PATH", std::env::var_os("PATH").unwrap());
-        command.env("LOCAL_KEY", World::KEY);
+        let holder = self.holder.id().to_string();
+        let mut command =
+            self.world.program("nsenter", &["-U", "-m", "--preserve-credentials", "-t", &holder, "sh", "-c"]);
+        command.arg(format!("cd \"$1\" && {script}")).arg(PBOT).arg(&self.world.root);
         let run = World::launch(command).finish();
         (run.code == Some(0), run.stdout + &run.stderr)
     }

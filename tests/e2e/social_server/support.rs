@@ -1,6 +1,6 @@
 //! The real server on loopback, and homes that speak the protocol to it.
 
-use crate::support::{PATIENCE, Value, json, text, until};
+use crate::support::{PATIENCE, PBOT, Value, json, text, until};
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::net::{Ipv4Addr, SocketAddr, TcpStream};
@@ -22,7 +22,7 @@ pub struct SocialServer {
 }
 
 pub fn serve_command() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_pbot"));
+    let mut command = Command::new(PBOT);
     command.args(["social", "serve"]).env_clear().stdin(Stdio::null()).stdout(Stdio::piped());
     command
 }

@@ -5,7 +5,7 @@ mod world;
 pub use model::{Answer, Held, ModelServer, Request, call, say};
 pub use pty::Terminal;
 pub use serde_json::{Value, json};
-pub use world::World;
+pub use world::{PBOT, World, component};
 
 use std::time::{Duration, Instant};
 

@@ -8,7 +8,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::Once;
 
-const PBOT: &str = env!("CARGO_BIN_EXE_pbot");
+pub const PBOT: &str = env!("CARGO_BIN_EXE_pbot");
+
+/// For a host in this process. It shares the binary's compiled code.
+pub fn component() -> pbot::Component {
+    pbot::Component::load(&pbot::Wasm::embedded(), &[Path::new(PBOT).with_file_name("")]).unwrap()
+}
 
 pub struct World {
     _folder: tempfile::TempDir,
@@ -114,7 +119,11 @@ impl World {
     }
 
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(PBOT);
+        self.program(PBOT, arguments)
+    }
+
+    pub fn program(&self, program: impl AsRef<std::ffi::OsStr>, arguments: &[&str]) -> Command {
+        let mut command = Command::new(program);
         command.args(arguments).current_dir(&self.root).stdin(Stdio::null()).env_clear();
         command.env("HOME", &self.home).env("PATH", std::env::var_os("PATH").unwrap()).env("LOCAL_KEY", Self::KEY);
         command
@@ -180,6 +189,10 @@ impl World {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build().unwrap();
         let stream = runtime.block_on(tokio::net::UnixStream::connect(self.root.join(".pbot/owner.sock"))).ok()?;
         Pid::from_raw(stream.peer_cred().ok()?.pid()?)
+    }
+
+    pub fn owner_log(&self) -> String {
+        fs::read_to_string(self.root.join(".pbot/owner.log")).unwrap()
     }
 
     /// `kill -9`.

@@ -21,7 +21,7 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 
 /// Of the tables. The rows in them have a version of their own, which the guest keeps.
 const SCHEMA_VERSION: i32 = 1;
-/// With one last attempt, still well inside the default cap on a call into the component.
+/// Every command waits behind a request that keeps trying.
 const MAX_PATIENCE: Duration = Duration::from_secs(10);
 
 /// The way to a server. Nothing is connected until a workspace is opened.
