@@ -16,6 +16,8 @@ pub struct Context {
     /// From `--component`.
     pub component_file: Option<PathBuf>,
     pub wasm: Wasm,
+    /// Read at the start, since Linux loses the path of a program that has been replaced.
+    pub program: PathBuf,
     component: OnceLock<Component>,
 }
 
@@ -28,6 +30,7 @@ impl Context {
                 .coded("INVALID_SETTINGS")?,
             wasm: component_file.map_or_else(|| Ok(Wasm::embedded()), Wasm::read).coded("INVALID_COMPONENT")?,
             component_file: component_file.map(Path::to_owned),
+            program: std::env::current_exe().coded("HOST_ERROR")?,
             component: OnceLock::new(),
             root: workspace_root(directory)?,
         })
@@ -36,7 +39,8 @@ impl Context {
     /// Enough for the embedded component's catalog, so that help needs no valid settings.
     pub fn bare() -> Self {
         let (root, settings, settings_file, component) = Default::default();
-        Self { root, settings, settings_file, component_file: None, wasm: Wasm::embedded(), component }
+        let program = std::env::current_exe().unwrap_or_default();
+        Self { root, settings, settings_file, component_file: None, wasm: Wasm::embedded(), program, component }
     }
 
     /// The session's model: `--model`, or else what the settings and environment choose.
@@ -44,19 +48,19 @@ impl Context {
         self.settings.default_route(flag).coded("INVALID_INPUT")
     }
 
+    pub fn program_folder(&self) -> Option<PathBuf> {
+        self.program.parent().map(Path::to_owned)
+    }
+
     /// Compiled code is looked for beside this program, where `make build` leaves it, and then in the user's cache.
     pub fn component(&self) -> Result<&Component> {
         if let Some(component) = self.component.get() {
             return Ok(component);
         }
-        let caches: Vec<_> = program_folder().into_iter().chain(settings::cache_dir()).collect();
+        let caches: Vec<_> = self.program_folder().into_iter().chain(settings::cache_dir()).collect();
         let component = Component::load(&self.wasm, &caches).coded("INVALID_COMPONENT")?;
         Ok(self.component.get_or_init(|| component))
     }
-}
-
-pub fn program_folder() -> anyhow::Result<PathBuf> {
-    Ok(std::env::current_exe()?.parent().context("this program is in no folder")?.into())
 }
 
 pub fn workspace_root(directory: Option<&Path>) -> Result<PathBuf> {

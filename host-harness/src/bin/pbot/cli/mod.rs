@@ -13,7 +13,7 @@ mod mcp;
 mod run;
 mod words;
 
-use crate::context::{Context, program_folder};
+use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::{self, Client, Need};
 use crate::terminal;
@@ -83,7 +83,7 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         Some(Command::Serve { tethered, .. }) => owner::serve(&context, tethered).await.map(|()| true),
         Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,
         Some(Command::Precompile { wasm }) => {
-            Component::load(&context.wasm, &[program_folder().coded("HOST_ERROR")?]).coded("INVALID_COMPONENT")?;
+            Component::load(&context.wasm, context.program_folder().as_slice()).coded("INVALID_COMPONENT")?;
             wasm.map_or(Ok(()), |file| std::fs::write(file, context.wasm.bytes())).coded("HOST_ERROR").map(|()| true)
         }
     }

@@ -6,6 +6,7 @@ use super::service::{Purpose, Service};
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
 use crate::terminal;
+use anyhow::Context as _;
 use pbot::Event;
 use pbot::catalog::{Access, Catalog};
 use pbot::wit::command::{Fraction, Invocation, Reply};
@@ -120,7 +121,7 @@ impl Client {
     async fn start_owner(context: &Context, folder: &Folder, lock: Lock) -> Result<Option<Self>> {
         let spawn = || {
             let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
-            let mut command = Command::new(std::env::current_exe()?);
+            let mut command = Command::new(&context.program);
             command.arg("-C").arg(&context.root);
             if let Some(file) = &context.component_file {
                 command.arg("--component").arg(file);
@@ -129,13 +130,19 @@ impl Client {
             command.stderr(File::create(folder.log_file())?);
             drop(lock);
             ours.set_nonblocking(true)?;
-            anyhow::Ok((UnixStream::from_std(ours)?, command.spawn()?))
+            let child = command.spawn().with_context(|| format!("cannot start {}", context.program.display()))?;
+            anyhow::Ok((UnixStream::from_std(ours)?, child))
         };
         let (stream, mut child) = spawn().coded("HOST_ERROR")?;
-        let greeted = greet(context, stream).await;
-        if let Ok(Some((reader, writer))) = greeted {
-            return Ok(Some(Self::over(reader, writer, Engine::Child(child))));
-        }
+        let greeted = match greet(context, stream).await {
+            Ok(Some((reader, writer))) => return Ok(Some(Self::over(reader, writer, Engine::Child(child)))),
+            Err(Failure { code, .. }) if code == protocol::OWNER_MISMATCH => {
+                reap_later(child);
+                let message = "another build of pbot has been installed since this command began; start it again";
+                return Err(Failure::new(&code, message));
+            }
+            other => other,
+        };
         let status = child.wait().coded("HOST_ERROR")?;
         if greeted?.is_none() && !status.success() {
             let log = std::fs::read_to_string(folder.log_file()).unwrap_or_default();
@@ -213,11 +220,15 @@ impl Client {
         match self.engine {
             Engine::Child(mut child) if is_leaving => drop(child.wait()),
             Engine::Here(serving) => drop(serving.await),
-            // A server outlives many owners, and must not gather their remains.
-            Engine::Child(mut child) => drop(std::thread::spawn(move || child.wait())),
+            Engine::Child(child) => reap_later(child),
             Engine::Elsewhere => {}
         }
     }
+}
+
+/// A server outlives many owners, and must not gather their remains.
+fn reap_later(mut owner: Child) {
+    std::thread::spawn(move || owner.wait());
 }
 
 /// `None` when the other end leaves without a word.

@@ -11,6 +11,8 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
 
+pub const OWNER_MISMATCH: &str = "OWNER_MISMATCH";
+
 /// Both ends must be the same build, so nothing else here needs to stay compatible.
 pub fn build() -> String {
     format!("{}+{}", env!("CARGO_PKG_VERSION"), Wasm::embedded().id())

@@ -152,7 +152,7 @@ impl Service {
         let message = format!(
             "this workspace's owner (process {process}) {difference}; let its work finish, then run `pbot stop`"
         );
-        Err(Failure::new("OWNER_MISMATCH", message))
+        Err(Failure::new(protocol::OWNER_MISMATCH, message))
     }
 
     async fn catalog(&self) -> Result<&(String, Catalog)> {
