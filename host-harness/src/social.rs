@@ -3,7 +3,7 @@
 use crate::models::Clients;
 use crate::settings::Settings;
 use crate::wit::http::{Endpoint, HttpError, Method, Request, Response};
-use crate::{Http, Secrets};
+use crate::{Http, Secrets, private};
 use anyhow::{Context, Result, bail};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
@@ -11,8 +11,6 @@ use reqwest::Url;
 use reqwest::header::{ACCEPT, CONTENT_TYPE};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::Duration;
@@ -67,19 +65,8 @@ pub fn save_address(settings_file: &Path, address: &str) -> Result<Option<String
     let previous = Settings::parse(&text, &file)?.social.server;
     let mut document: toml_edit::DocumentMut = text.parse()?;
     document.entry("social").or_insert(toml_edit::table())["server"] = toml_edit::value(address);
-    replace(&file, &document.to_string()).with_context(|| format!("cannot write {}", file.display()))?;
+    private::replace(&file, document.to_string()).with_context(|| format!("cannot write {}", file.display()))?;
     Ok(previous)
-}
-
-/// Durably, at once, and for the user's eyes alone.
-fn replace(file: &Path, text: &str) -> Result<()> {
-    let folder = file.parent().context("it is in no folder")?;
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(std::fs::File::open(folder)?.sync_all()?)
 }
 
 impl Social {
@@ -101,8 +88,7 @@ impl Social {
         if !is_chosen || !url.as_str().starts_with(&format!("{address}/")) {
             bail!("{url} is not on the configured server");
         }
-        let name: String = Sha256::digest(format!("{account} {address}")).iter().map(|b| format!("{b:02x}")).collect();
-        let file = self.0.token_folder.join(name);
+        let file = self.0.token_folder.join(hex::encode(Sha256::digest(format!("{account} {address}"))));
         let token = file.exists().then(|| std::fs::read_to_string(&file)).transpose();
         let token = token.with_context(|| format!("cannot read the token in {}", file.display()))?;
         token.iter().for_each(|token| self.0.secrets.add(token));
@@ -113,7 +99,7 @@ impl Social {
     fn keep_token(body: &mut String, file: PathBuf) -> Result<()> {
         let mut answer: Value = serde_json::from_str(body).unwrap_or_default();
         let Some(Value::String(token)) = answer.pointer_mut("/connector/token").map(Value::take) else { return Ok(()) };
-        replace(&file, &token)?;
+        private::replace(&file, token)?;
         *body = answer.to_string();
         Ok(())
     }

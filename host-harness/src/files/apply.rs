@@ -140,7 +140,7 @@ fn sha256(path: &Path) -> io::Result<String> {
         let length = piece.len();
         reader.consume(length);
     }
-    Ok(hasher.finalize().iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(hasher.finalize()))
 }
 
 fn make(change: &Change, old: Option<&Metadata>) -> io::Result<()> {

@@ -78,7 +78,7 @@ pub(crate) fn secrets() -> Secrets {
 }
 
 fn holding(text: &str) -> Expected {
-    Expected::Sha256(Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect())
+    Expected::Sha256(hex::encode(Sha256::digest(text)))
 }
 
 #[test]

@@ -2,13 +2,12 @@
 
 use super::imports::Lent;
 use super::watchdog::Watchdog;
+use crate::private;
 use crate::wit::ExportsPre;
 use anyhow::{Context, Result, bail};
 use sha2::{Digest, Sha256};
-use std::fs::{self, DirBuilder};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
-use std::io::Write;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use wasmtime::component::{HasSelf, Linker};
@@ -36,7 +35,7 @@ impl Wasm {
     /// Another build, or a composition that exports the same interfaces.
     pub fn read(file: &Path) -> Result<Self> {
         let bytes = fs::read(file).with_context(|| format!("cannot read the component {}", file.display()))?;
-        let id = Sha256::digest(&bytes)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
+        let id = hex::encode(&Sha256::digest(&bytes)[..16]);
         Ok(Self { bytes: bytes.into(), id })
     }
 
@@ -128,18 +127,14 @@ fn link(engine: &Engine, component: &wasmtime::component::Component) -> Result<E
 
 /// Makes the folder and waits for it. The lock only saves work, so a caller may go on without it.
 fn lock(folder: &Path) -> std::io::Result<fs::File> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    private::make_folder(folder)?;
     let folder = fs::File::open(folder)?;
     folder.lock().map(|()| folder)
 }
 
 fn save(component: &wasmtime::component::Component, catalog: &str, folder: &Path, name: &str) -> Result<()> {
-    for (extension, bytes) in [(CATALOG_EXTENSION, catalog.as_bytes()), (EXTENSION, &component.serialize()?)] {
-        let mut file = tempfile::NamedTempFile::new_in(folder)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(folder.join(name).with_extension(extension))?;
-    }
+    private::replace(&folder.join(name).with_extension(CATALOG_EXTENSION), catalog)?;
+    private::replace(&folder.join(name), component.serialize()?)?;
 
     let is_ours = |entry: &fs::DirEntry| {
         entry.file_name().to_str().is_some_and(|name| name.starts_with("pbot-") && name.ends_with(EXTENSION))

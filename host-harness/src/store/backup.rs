@@ -3,11 +3,10 @@
 use super::pointer::{self, Found, Pointer};
 use super::{Server, Stores, explain};
 use crate::wit::storage::{Entry, Range, Scope, Write};
-use crate::{SqliteStorage, Storage};
+use crate::{SqliteStorage, Storage, private};
 use anyhow::{Context, Result, bail, ensure};
 use std::collections::BTreeMap;
-use std::fs::{self, DirBuilder, File, Permissions};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use tempfile::TempDir;
 
@@ -108,7 +107,7 @@ impl Stores {
         for ending in std::iter::once("").chain(COMPANIONS) {
             let (file, kept) = (with_ending(&self.workspace_file, ending), with_ending(&aside.join(STORE), ending));
             if file.exists() {
-                make_private(aside)?;
+                private::make_folder(aside)?;
                 fs::copy(&file, &kept)
                     .and_then(|_| File::open(&kept)?.sync_all())
                     .context("cannot keep the old store")?;
@@ -212,18 +211,14 @@ fn keep_library(from: &mut dyn Storage, aside: &Path) -> Result<()> {
 
 fn draft_beside(path: &Path) -> Result<TempDir> {
     let parent = path.parent().context("it has no parent folder")?;
-    make_private(parent)?;
-    Ok(tempfile::Builder::new().prefix(".pbot-draft-").permissions(Permissions::from_mode(0o700)).tempdir_in(parent)?)
+    private::make_folder(parent)?;
+    Ok(private::temp_folder(parent, ".pbot-draft-")?)
 }
 
 fn move_into_place(draft: &Path, path: &Path) -> Result<()> {
     File::open(draft)?.sync_all()?;
     fs::rename(draft, path)?;
     Ok(File::open(path.parent().unwrap_or(path))?.sync_all()?)
-}
-
-fn make_private(folder: &Path) -> std::io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(folder)
 }
 
 fn with_ending(file: &Path, ending: &str) -> PathBuf {

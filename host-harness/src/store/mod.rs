@@ -5,6 +5,7 @@ mod pointer;
 #[cfg_attr(not(feature = "postgres"), path = "without_postgres.rs")]
 mod postgres;
 mod settings;
+pub(crate) mod sqlite;
 
 pub use backup::Restored;
 pub use postgres::{PostgresStorage, Server};
@@ -144,7 +145,7 @@ impl Stores {
     }
 }
 
-pub(crate) fn explain(error: StorageError) -> anyhow::Error {
+fn explain(error: StorageError) -> anyhow::Error {
     match error {
         StorageError::Stale(_) => anyhow!("another process changed the store meanwhile; try again"),
         StorageError::Failed(cause) => anyhow!(cause),

@@ -5,7 +5,7 @@
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use std::fs::File;
-use std::io::{ErrorKind, Read, Write};
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 
 const FIRST_LINE: &str = "This workspace is stored in PostgreSQL.\n";
@@ -42,14 +42,7 @@ impl Pointer {
     }
 
     pub fn write(&self, file: &Path) -> Result<()> {
-        let write = || {
-            let folder = file.parent().unwrap_or(file);
-            let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-            writeln!(draft, "{FIRST_LINE}{}", serde_json::to_string(self)?)?;
-            draft.as_file().sync_all()?;
-            draft.persist(file)?;
-            anyhow::Ok(File::open(folder)?.sync_all()?)
-        };
-        write().with_context(|| format!("cannot write {}", file.display()))
+        let text = format!("{FIRST_LINE}{}\n", serde_json::to_string(self)?);
+        crate::private::replace(file, text).with_context(|| format!("cannot write {}", file.display()))
     }
 }

@@ -7,6 +7,7 @@ mod process;
 mod python;
 mod runner;
 mod sandbox;
+mod scratch;
 mod shell;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use super::capture::Capture;
 use super::environment::{self, Environment};
 use super::python::{self, Python};
 use super::sandbox::{Launch, Policy, Sandbox};
+use super::scratch::Scratch;
 use super::{process, text_output};
 use crate::Secrets;
 use crate::files::Guard;
@@ -13,13 +14,11 @@ use crate::wit::tools::{Call, Output};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
-use tempfile::TempDir;
 
 pub(super) const NAME: &str = "bash";
 const DEFAULT_SECONDS: u64 = 120;
@@ -84,12 +83,13 @@ pub(super) struct Shell {
     secrets: Secrets,
     /// Or why there is none.
     pub(super) sandbox: OnceLock<Result<Sandbox, String>>,
-    temp: OnceLock<TempDir>,
+    /// Shared by this host's commands.
+    temp: Scratch,
 }
 
 impl Shell {
     pub fn new(guard: Arc<Guard>, settings: ShellSettings, python: Arc<Python>, secrets: Secrets) -> Self {
-        Self { guard, settings, python, secrets, sandbox: OnceLock::new(), temp: OnceLock::new() }
+        Self { guard, settings, python, secrets, sandbox: OnceLock::new(), temp: Scratch::default() }
     }
 
     pub fn spec(&self) -> ToolSpec {
@@ -170,7 +170,7 @@ impl Shell {
     fn launch(&self, call: &Call, request: &Request, cwd: &Path) -> Result<Launch> {
         let bash = environment::trusted_programs("bash", self.guard.root()).into_iter().next();
         let bash = bash.unwrap_or_else(|| "/bin/bash".into());
-        let temp = self.temp()?;
+        let temp = self.temp.path("pbot-shell-")?;
         let venv = self.python.ready_folder();
         let mut launch = match self.sandbox() {
             Ok(sandbox) => {
@@ -182,20 +182,6 @@ impl Shell {
         };
         launch.command.args(["-c", "--", &request.command]).env_clear().envs(self.environment(&temp, venv.as_deref()));
         Ok(launch)
-    }
-
-    /// Shared by this host's commands, and removed with it.
-    fn temp(&self) -> Result<PathBuf> {
-        let folder = match self.temp.get() {
-            Some(folder) => folder,
-            None => {
-                let private = std::fs::Permissions::from_mode(0o700);
-                let made = tempfile::Builder::new().prefix("pbot-shell-").permissions(private).tempdir();
-                let made = made.context("could not make the shell's temporary folder")?;
-                self.temp.get_or_init(|| made)
-            }
-        };
-        Ok(crate::files::real(folder.path()))
     }
 
     fn environment(&self, temp: &Path, venv: Option<&Path>) -> Environment {

@@ -21,9 +21,8 @@ pub(super) fn tool_name(server: &str, tool: &str, is_taken: impl Fn(&str) -> boo
     if name.len() <= MAX_NAME_BYTES && !is_taken(&name) {
         return name;
     }
-    let digest = Sha256::digest(format!("{server}\0{tool}"));
-    let suffix = u32::from_be_bytes([digest[0], digest[1], digest[2], digest[3]]);
-    format!("{name:.kept$}_{suffix:08x}", kept = MAX_NAME_BYTES - 9)
+    let digest = hex::encode(Sha256::digest(format!("{server}\0{tool}")));
+    format!("{name:.kept$}_{digest:.8}", kept = MAX_NAME_BYTES - 9)
 }
 
 /// Providers take only a plain object at the root, so alternatives there are merged. The server still validates.

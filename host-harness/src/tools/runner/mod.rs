@@ -6,20 +6,19 @@ mod settings;
 
 use super::environment::{self, Environment};
 use super::sandbox::{Launch, Policy, Runner, Sandbox};
+use super::scratch::Scratch;
 use crate::files::places::STORE;
 use crate::files::{Guard, real};
 use crate::wit::process::{self, Argument, Exit, ProcessError, Program};
-use crate::{Pipes, Processes, Secrets};
+use crate::{Pipes, Processes, Secrets, private};
 use anyhow::{Context, Result, ensure};
 use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use pipes::Log;
 pub use settings::{PiSettings, RunnerSettings};
-use std::fs::{self, DirBuilder};
-use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use tempfile::TempDir;
 
 const PI: &str = "pi";
 /// pi reads these too. Any other key reaches it only through `pass_env`.
@@ -36,8 +35,8 @@ struct Shared {
     /// With the program's path, once it has been found.
     pi: Mutex<Option<(PiSettings, Option<PathBuf>)>>,
     sandbox: OnceLock<Option<Sandbox>>,
-    /// Shared by this host's children, and removed with it.
-    temp: OnceLock<std::io::Result<TempDir>>,
+    /// Shared by this host's children.
+    temp: Scratch,
 }
 
 impl Runners {
@@ -99,8 +98,10 @@ impl Shared {
         if folder.symlink_metadata().is_ok() {
             fs::remove_dir_all(&folder).with_context(|| format!("cannot empty {}", folder.display()))?;
         }
-        make_private(&folder)?;
-        let temp = self.temp()?;
+        let make =
+            |folder: &Path| private::make_folder(folder).with_context(|| format!("cannot make {}", folder.display()));
+        let temp = self.temp.path("pbot-pi-")?.join("tmp");
+        make(&folder).and_then(|()| make(&temp))?;
         let variables = self.environment(&settings, &temp);
 
         let mut prepared = match self.sandbox.get_or_init(|| Sandbox::probe(self.guard.root()).ok()) {
@@ -110,7 +111,7 @@ impl Shared {
                 let own =
                     variables.get(SETTINGS_FOLDER).map(PathBuf::from).or_else(usual).context("HOME is not set")?;
                 let (own, scratch) = (real(&cwd.join(own)), temp.with_file_name("settings"));
-                [&own, &scratch].into_iter().try_for_each(|folder| make_private(folder))?;
+                make(&own).and_then(|()| make(&scratch))?;
                 let node = environment::trusted_programs("node", self.guard.root()).into_iter().take(1);
                 let programs = node.chain([program.clone()]).flat_map(|path| [real(&path), path]).collect();
                 let runner = Some(Runner { programs, folder: &folder, settings: &own, scratch: &scratch });
@@ -134,14 +135,6 @@ impl Shared {
         Ok((prepared, Log::open(settings.debug.then(|| folder.with_added_extension("log")))?))
     }
 
-    fn temp(&self) -> Result<PathBuf> {
-        let private = fs::Permissions::from_mode(0o700);
-        let made = self.temp.get_or_init(|| tempfile::Builder::new().prefix("pbot-pi-").permissions(private).tempdir());
-        let made = made.as_ref().map_err(|error| anyhow::anyhow!("cannot make a temporary folder: {error}"))?;
-        let temp = real(made.path()).join("tmp");
-        make_private(&temp).map(|()| temp)
-    }
-
     fn environment(&self, settings: &PiSettings, temp: &Path) -> Environment {
         let mut variables = environment::unsandboxed(self.guard.root(), &self.secrets);
         for (name, value) in std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))) {
@@ -163,9 +156,4 @@ fn plain(name: &str) -> Result<&str> {
         && name.chars().all(|each| each.is_ascii_alphanumeric() || matches!(each, '-' | '.'));
     ensure!(is_plain, "{name:?} is not a plain file name");
     Ok(name)
-}
-
-fn make_private(folder: &Path) -> Result<()> {
-    let made = DirBuilder::new().recursive(true).mode(0o700).create(folder);
-    made.with_context(|| format!("cannot make {}", folder.display()))
 }

@@ -72,18 +72,14 @@ impl Tx<'_> {
     }
 }
 
-fn hex(bytes: &[u8]) -> String {
-    bytes.iter().flat_map(|byte| [byte >> 4, byte & 15]).filter_map(|half| char::from_digit(half.into(), 16)).collect()
-}
-
 pub fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex(&Sha256::digest(bytes))
+    hex::encode(Sha256::digest(bytes))
 }
 
 pub fn random_hex(bytes: usize) -> Result<String> {
     let mut random = vec![0; bytes];
     getrandom::fill(&mut random).map_err(super::refusal::Refusal::internal)?;
-    Ok(hex(&random))
+    Ok(hex::encode(random))
 }
 
 pub fn new_id(prefix: &str) -> Result<String> {

@@ -44,7 +44,7 @@ pub struct Access {
 fn new_token() -> anyhow::Result<String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes).map_err(anyhow::Error::msg)?;
-    Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
+    Ok(hex::encode(bytes))
 }
 
 fn is_same(secret: &str, given: &str) -> bool {

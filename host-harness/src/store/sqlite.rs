@@ -1,11 +1,9 @@
 //! [`Storage`] on SQLite: one file for each scope, with a table of keys and a revision.
 
-use crate::Storage;
 use crate::wit::storage::{Entry, Range, Scope, StorageError, Write};
+use crate::{Storage, private};
 use anyhow::{Context, Result, bail, ensure};
 use rusqlite::{Connection, OpenFlags, OptionalExtension, TransactionBehavior, params};
-use std::fs::DirBuilder;
-use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 /// Of the tables here. The rows in them have a version of their own, which the guest keeps.
@@ -58,8 +56,7 @@ impl SqliteStorage {
         let mut found = vec![];
         for (scope, name) in [(Scope::Workspace, "store"), (Scope::Library, "library")] {
             if scope == Scope::Workspace || self.library_file.exists() {
-                let lines =
-                    self.with(scope, check).unwrap_or_else(|error| vec![crate::store::explain(error).to_string()]);
+                let lines = self.with(scope, check).unwrap_or_else(|error| vec![super::explain(error).to_string()]);
                 found.extend(lines.iter().map(|line| format!("the {name}'s file is damaged: {line}")));
             }
         }
@@ -67,7 +64,7 @@ impl SqliteStorage {
     }
 
     /// Leaves each file whole by itself, and readable from a read-only disk.
-    pub(crate) fn seal(self) -> Result<()> {
+    pub(super) fn seal(self) -> Result<()> {
         let connections = std::iter::once(&self.workspace).chain(&self.library);
         Ok(connections.into_iter().try_for_each(|open| open.execute_batch("PRAGMA journal_mode = DELETE"))?)
     }
@@ -89,7 +86,7 @@ impl SqliteStorage {
 
 fn connect(file: &Path) -> Result<Connection> {
     let open = || {
-        DirBuilder::new().recursive(true).mode(0o700).create(file.parent().unwrap_or(file))?;
+        private::make_folder(file.parent().unwrap_or(file))?;
         let mut connection = Connection::open(file)?;
         let is_new = check_header(&connection)?;
         use_write_ahead_log(&connection)?;
