@@ -4,6 +4,7 @@ mod cli;
 mod context;
 mod failure;
 mod owner;
+mod signals;
 mod social_choice;
 mod social_server;
 mod terminal;

@@ -41,10 +41,6 @@ pub async fn run(context: &Context, owner: Option<&Client>, url: &str, as_json: 
         ),
         None => "`pbot social connect YOUR-NAME` makes this workspace's home there.".into(),
     });
-    if as_json {
-        terminal::print_json(&chosen)
-    } else {
-        terminal::print(&lines.join("\n"))
-    }
+    terminal::print_either(as_json, &chosen, &lines.join("\n"));
     Ok(())
 }

@@ -54,6 +54,10 @@ pub fn print_json(value: &serde_json::Value) {
     let _ = std::io::stdout().write_all(format!("{value:#}\n").as_bytes());
 }
 
+pub fn print_either(as_json: bool, value: &serde_json::Value, text: &str) {
+    if as_json { print_json(value) } else { print(text) }
+}
+
 /// Progress or a remark, on standard error.
 pub fn note(text: &str) {
     let _ = std::io::stderr().write_all((clean(text) + "\n").as_bytes());

@@ -6,7 +6,7 @@ use crate::failure::{Coded, Failure, Result};
 use crate::owner::{Folder, stores};
 use crate::terminal;
 use pbot::store::Restored;
-use serde_json::{Value, json};
+use serde_json::json;
 use std::path::PathBuf;
 
 pub async fn back_up(context: &Context, options: &Options, folder: Option<PathBuf>) -> Result<()> {
@@ -19,7 +19,7 @@ pub async fn back_up(context: &Context, options: &Options, folder: Option<PathBu
     let shown = folder.to_string_lossy();
     let quoted = shlex::try_quote(&shown).coded("INVALID_INPUT")?;
     let text = format!("Backed up {rows} rows and your library. To restore them:\n  pbot restore {quoted}");
-    report(options, &json!({"folder": shown, "rows": rows}), &text);
+    terminal::print_either(options.json, &json!({"folder": shown, "rows": rows}), &text);
     Ok(())
 }
 
@@ -40,15 +40,11 @@ pub async fn restore(
         false => format!("Restored {rows} rows. Your library is unchanged; --library restores it too."),
     };
     text.extend(kept.iter().map(|folder| format!("\nWhat was replaced is in {folder}")));
-    report(options, &json!({"rows": rows, "library": library, "replaced": kept}), &text);
+    terminal::print_either(options.json, &json!({"rows": rows, "library": library, "replaced": kept}), &text);
     Ok(())
 }
 
 fn dated(context: &Context, ending: &str) -> Result<PathBuf> {
     let now = jiff::Timestamp::now().strftime("%Y%m%dT%H%M%S%.3fZ");
     Ok(Folder::of(&context.root).backups().coded("STORAGE_FAILED")?.join(format!("{now}{ending}")))
-}
-
-fn report(options: &Options, json: &Value, text: &str) {
-    if options.json { terminal::print_json(json) } else { terminal::print(text) }
 }

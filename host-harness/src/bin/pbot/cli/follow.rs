@@ -2,7 +2,8 @@
 
 use crate::failure::{Coded, Result};
 use crate::owner::Client;
-use crate::view::{Change, Entry, Prompt, Screen, Signals, frames};
+use crate::signals::Signals;
+use crate::view::{Change, Entry, Prompt, Screen, frames};
 use pbot::Event;
 use pbot::wit::command::{Invocation, Reply};
 use pbot::wit::types::Caller;

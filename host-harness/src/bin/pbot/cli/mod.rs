@@ -13,7 +13,7 @@ mod mcp;
 mod run;
 mod words;
 
-use crate::context::Context;
+use crate::context::{Context, workspace_root};
 use crate::failure::{Coded, Failure, Result};
 use crate::owner::{self, Client, Need};
 use crate::terminal;
@@ -45,48 +45,40 @@ async fn dispatch(arguments: &[OsString], as_json: &mut bool) -> Result<bool> {
         }
         Err(error) => return Err(usage(Some(error), "")),
     };
-    if let Some(Command::Completions { shell }) = command {
-        return completions::print(shell).map(|()| true);
-    }
-    if let Some(Command::Stop) = command {
-        // Broken settings must not stand in the way of stopping.
-        let stopped = owner::stop(&crate::context::workspace_root(directory.as_deref())?).await;
-        match (*as_json, stopped) {
-            (true, _) => terminal::print_json(&json!({"stopped": stopped})),
-            (false, true) => terminal::print("Stopped."),
-            (false, false) => terminal::print("Nothing is running here."),
-        }
-        return Ok(true);
-    }
-    if let Some(Command::Doctor) = command {
-        return Ok(doctor::run(Context::new(directory.as_deref(), component.as_deref()), &options).await);
-    }
-    if let Some(Command::Feature(feature)) = &command {
-        if feature.len() > 1 && feature[..2] == ["social", "serve"] {
-            return crate::social_server::run(&feature[1..]).await.map(|()| true);
-        }
-        *as_json |= feature.get(1).is_some_and(|word| words::is_json(&word.to_string_lossy()));
-    }
-    let context = Context::new(directory.as_deref(), component.as_deref())?;
+    // Made only for the commands that need it, so that broken settings stand in the way of no other.
+    let context = || Context::new(directory.as_deref(), component.as_deref());
+    let Some(command) = command else { return chat::run(&context()?, &options).await };
     match command {
-        None | Some(Command::Stop | Command::Doctor | Command::Completions { .. }) => {
-            chat::run(&context, &options).await
+        Command::Ask(ask) => return ask::run(&context()?, &options, ask).await,
+        Command::Discuss(discuss) => return discuss::run(&context()?, &options, discuss).await,
+        Command::Run(run) => return run::run(&context()?, &options, run).await,
+        Command::Doctor => return Ok(doctor::run(context(), &options).await),
+        Command::Feature(feature) if feature.len() > 1 && feature[..2] == ["social", "serve"] => {
+            crate::social_server::run(&feature[1..]).await?;
         }
-        Some(Command::Ask(ask)) => ask::run(&context, &options, ask).await,
-        Some(Command::Discuss(discuss)) => discuss::run(&context, &options, discuss).await,
-        Some(Command::Run(run)) => run::run(&context, &options, run).await,
-        Some(Command::Web(web)) => crate::web::run(context, &options, web).await.map(|()| true),
-        Some(Command::Mcp) => mcp::run(context, &options).await.map(|()| true),
-        Some(Command::Backup { folder }) => backup::back_up(&context, &options, folder).await.map(|()| true),
-        Some(Command::Restore(restore)) => backup::restore(&context, &options, restore).await.map(|()| true),
-        Some(Command::Serve { standby: true, .. }) => owner::stand_by(&context).await.map(|()| true),
-        Some(Command::Serve { tethered, .. }) => owner::serve(&context, tethered).await.map(|()| true),
-        Some(Command::Feature(words)) => feature::run(&context, &words[0].to_string_lossy(), arguments, as_json).await,
-        Some(Command::Precompile { wasm }) => {
+        Command::Feature(feature) => {
+            *as_json |= feature.get(1).is_some_and(|word| words::is_json(&word.to_string_lossy()));
+            return feature::run(&context()?, &feature[0].to_string_lossy(), arguments, as_json).await;
+        }
+        Command::Web(web) => crate::web::run(context()?, &options, web).await?,
+        Command::Mcp => mcp::run(context()?, &options).await?,
+        Command::Backup { folder } => backup::back_up(&context()?, &options, folder).await?,
+        Command::Restore(restore) => backup::restore(&context()?, &options, restore).await?,
+        Command::Serve { standby: true, .. } => owner::stand_by(&context()?).await?,
+        Command::Serve { tethered, .. } => owner::serve(&context()?, tethered).await?,
+        Command::Stop => {
+            let stopped = owner::stop(&workspace_root(directory.as_deref())?).await;
+            let text = if stopped { "Stopped." } else { "Nothing is running here." };
+            terminal::print_either(*as_json, &json!({"stopped": stopped}), text);
+        }
+        Command::Completions { shell } => completions::print(shell)?,
+        Command::Precompile { wasm } => {
+            let context = context()?;
             Component::load(&context.wasm, context.program_folder().as_slice()).coded("INVALID_COMPONENT")?;
-            wasm.map_or(Ok(()), |file| std::fs::write(file, context.wasm.bytes())).coded("HOST_ERROR").map(|()| true)
+            wasm.map_or(Ok(()), |file| std::fs::write(file, context.wasm.bytes())).coded("HOST_ERROR")?;
         }
     }
+    Ok(true)
 }
 
 /// A parser's complaint as a failure. Help and the version are printed, and end the process.

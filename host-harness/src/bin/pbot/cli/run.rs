@@ -5,8 +5,9 @@ use super::follow::{Outcome, Viewer, Work, follow, is_attended, text};
 use super::with_owner;
 use crate::context::Context;
 use crate::failure::Result;
+use crate::signals::Signals;
 use crate::terminal;
-use crate::view::{Change, Crew, Screen, Signals};
+use crate::view::{Change, Crew, Screen};
 use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::path::Path;
@@ -33,11 +34,7 @@ pub async fn run(context: &Context, options: &Options, Run { workflow, task }: R
         let outcome = follow(work, &mut progress, &mut screen, &mut signals).await;
         screen.settle();
         let Outcome { value, text, succeeded } = outcome?;
-        if options.json {
-            terminal::print_json(&value);
-        } else {
-            terminal::print(&format!("\n{text}"));
-        }
+        terminal::print_either(options.json, &value, &format!("\n{text}"));
         Ok(succeeded)
     })
     .await

@@ -21,6 +21,7 @@ use tokio::net::UnixStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 
+pub const OWNER_GONE: &str = "OWNER_GONE";
 /// How long another process may hold the workspace without listening, as one does while it starts or reads.
 const MAX_WAIT: Duration = Duration::from_secs(120);
 const RETRY_AFTER: Duration = Duration::from_millis(5);
@@ -190,7 +191,7 @@ impl Client {
         let (reply, replied) = oneshot::channel();
         self.tell(Order::Ask(Box::new(request), Awaited { reply, on_progress: Box::new(on_progress) }));
         let message = "the workspace's owner ended before it answered; `pbot status` shows what was stored";
-        replied.await.unwrap_or_else(|_| Err(Failure::new("OWNER_GONE", message)))
+        replied.await.unwrap_or_else(|_| Err(Failure::new(OWNER_GONE, message)))
     }
 
     pub async fn catalog(&self) -> Result<Catalog> {

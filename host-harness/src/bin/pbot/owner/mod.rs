@@ -10,6 +10,6 @@ mod server;
 mod service;
 pub mod stores;
 
-pub use client::{Client, Need, stop};
+pub use client::{Client, Need, OWNER_GONE, stop};
 pub use folder::Folder;
 pub use server::{serve, stand_by};

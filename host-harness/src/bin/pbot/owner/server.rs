@@ -6,6 +6,7 @@ use super::service::{Parting, Purpose, Service};
 use super::stores::OWNER_ELSEWHERE;
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
+use crate::signals::Signals;
 use crate::terminal;
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
@@ -13,7 +14,6 @@ use std::os::fd::AsFd;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use tokio::net::UnixStream;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 /// As if killed along with the command.
 const ORPHANED: i32 = 128 + 9;
@@ -27,27 +27,13 @@ enum Departure {
     Stop(Writer),
 }
 
-/// The signals that ask an owner to leave.
-struct Endings([Signal; 2]);
-
-impl Endings {
-    fn new() -> Result<Self> {
-        let listen_for = |kind| signal(kind).coded("HOST_ERROR");
-        Ok(Self([listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        futures_util::future::select_all(self.0.iter_mut().map(|signal| Box::pin(signal.recv()))).await;
-    }
-}
-
 /// Started by hand, an owner stays until it is stopped. A `tethered` one has its command on standard
 /// input, and leaves when no command is connected and nothing is live.
 pub async fn serve(context: &Context, tethered: bool) -> Result<()> {
-    own(context, tethered, &mut Endings::new()?).await
+    own(context, tethered, &mut Signals::for_server()?).await
 }
 
-async fn own(context: &Context, tethered: bool, endings: &mut Endings) -> Result<()> {
+async fn own(context: &Context, tethered: bool, signals: &mut Signals) -> Result<()> {
     let folder = Folder::of(&context.root);
     let tether = tethered.then(take_tether).transpose().coded("HOST_ERROR")?;
     let Some(lock) = folder.try_lock().coded("STORAGE_FAILED")? else {
@@ -92,7 +78,7 @@ async fn own(context: &Context, tethered: bool, endings: &mut Endings) -> Result
                 outcome = Err(Failure::new("STORAGE_FAILED", reason));
                 break None;
             }
-            () = endings.next() => break None,
+            () = signals.next() => break None,
         }
         let is_leaving = tethered && connections.is_empty() && !*live.borrow();
         if let Some(writer) = &mut parting {
@@ -114,9 +100,9 @@ async fn own(context: &Context, tethered: bool, endings: &mut Endings) -> Result
 /// `pbot serve --standby`: takes the workspace as soon as it has no live owner, and again after losing it.
 pub async fn stand_by(context: &Context) -> Result<()> {
     let mut last_said = String::new();
-    let mut endings = Endings::new()?;
+    let mut signals = Signals::for_server()?;
     loop {
-        match own(context, false, &mut endings).await {
+        match own(context, false, &mut signals).await {
             Err(Failure { code, message }) if ["CONFLICT", OWNER_ELSEWHERE, "STORAGE_FAILED"].contains(&&*code) => {
                 if message != last_said {
                     terminal::note(&format!("Standing by: {message}"));
@@ -125,7 +111,7 @@ pub async fn stand_by(context: &Context) -> Result<()> {
             }
             outcome => return outcome,
         }
-        if tokio::time::timeout(STANDBY_PAUSE, endings.next()).await.is_ok() {
+        if tokio::time::timeout(STANDBY_PAUSE, signals.next()).await.is_ok() {
             return Ok(());
         }
     }

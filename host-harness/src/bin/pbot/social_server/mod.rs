@@ -27,8 +27,8 @@ mod store;
 mod tx;
 
 use crate::failure::{Coded, Failure, Result};
+use crate::signals::Signals;
 use crate::terminal;
-use crate::view::Signals;
 use anyhow::Context;
 use clap::Parser;
 use options::{Config, Options};

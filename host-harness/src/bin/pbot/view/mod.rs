@@ -11,7 +11,6 @@ mod keyboard;
 mod markdown;
 mod prompt;
 mod screen;
-mod signals;
 mod speech;
 mod transcript;
 
@@ -20,6 +19,5 @@ pub use crew::Crew;
 pub use editor::History;
 pub use prompt::{Entry, Prompt};
 pub use screen::{INDENT, Screen, chop, frames, one_line};
-pub use signals::Signals;
 pub use speech::Speech;
 pub use transcript::Transcript;

@@ -9,6 +9,7 @@ mod uploads;
 use crate::cli::Options;
 use crate::context::Context;
 use crate::failure::{Coded, Failure, Result};
+use crate::signals::Signals;
 use crate::terminal;
 use access::{Access, TrustedHost};
 use anyhow::Context as _;
@@ -20,7 +21,6 @@ use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::sync::Arc;
 use tokio::net::TcpListener;
-use tokio::signal::unix::{SignalKind, signal};
 
 const USUAL_PORT: u16 = 3180;
 
@@ -92,8 +92,7 @@ pub async fn run(context: Context, options: &Options, web: Web) -> Result<()> {
     let local = Url::parse(&format!("{scheme}://{address}/")).coded("HOST_ERROR")?;
     let url = web.public_url.unwrap_or_else(|| local.clone());
     let access = Access::new(&local, &url, web.trusted_host).coded("HOST_ERROR")?;
-    let listen_for = |kind| signal(kind).coded("HOST_ERROR");
-    let (mut interrupt, mut terminate) = (listen_for(SignalKind::interrupt())?, listen_for(SignalKind::terminate())?);
+    let mut signals = Signals::for_server()?;
 
     if acceptor.is_none() && !web.host.is_loopback() {
         terminal::note("warning: without --tls-cert, others on the network can read the token and all that is shown");
@@ -122,8 +121,7 @@ pub async fn run(context: Context, options: &Options, web: Web) -> Result<()> {
     };
     tokio::select! {
         ended = serving => ended.coded("HOST_ERROR")?,
-        _ = interrupt.recv() => {}
-        _ = terminate.recv() => {}
+        () = signals.next() => {}
     }
     engine.leave().await
 }

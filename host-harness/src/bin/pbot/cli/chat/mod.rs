@@ -9,14 +9,13 @@ use super::ask;
 use super::follow::is_attended;
 use crate::context::Context;
 use crate::failure::{Failure, Result};
-use crate::owner::{Client, Folder, Need};
-use crate::view::{History, Prompt, Screen, Signals};
+use crate::owner::{Client, Folder, Need, OWNER_GONE};
+use crate::signals::Signals;
+use crate::view::{History, Prompt, Screen};
 use console::Style;
 use conversation::Conversation;
 use pbot::wit::types::{Caller, Error, ErrorCode};
 use serde_json::json;
-
-const OWNER_GONE: &str = "OWNER_GONE";
 
 /// What lasts from one connection to the next.
 struct Chat<'a> {

@@ -10,7 +10,12 @@ const INTERRUPTED: i32 = 128 + libc::SIGINT;
 pub struct Signals(Vec<Signal>);
 
 impl Signals {
-    /// From now on a first signal waits for `next`, and a second Ctrl-C ends the process, even in a blocked write.
+    /// From now on Ctrl-C and `SIGTERM` wait for `next`.
+    pub fn for_server() -> Result<Self> {
+        Self::listen([]).coded("HOST_ERROR")
+    }
+
+    /// So does a closed terminal. A second Ctrl-C ends the process, even in a blocked write.
     pub fn install() -> Result<Self> {
         let install = || {
             let was_interrupted = Arc::new(AtomicBool::new(false));
@@ -18,11 +23,14 @@ impl Signals {
             signal_hook::flag::register(libc::SIGINT, was_interrupted)?;
             // SAFETY: ignoring a signal runs no code. The old disposition tells of `nohup`, which must keep working.
             let is_under_nohup = unsafe { libc::signal(libc::SIGHUP, libc::SIG_IGN) } == libc::SIG_IGN;
-            let hangup = (!is_under_nohup).then(SignalKind::hangup);
-            [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(hangup).map(signal).collect()
+            Self::listen((!is_under_nohup).then(SignalKind::hangup))
         };
-        let signals: std::io::Result<_> = install();
-        signals.map(Self).coded("HOST_ERROR")
+        install().coded("HOST_ERROR")
+    }
+
+    fn listen(more: impl IntoIterator<Item = SignalKind>) -> std::io::Result<Self> {
+        let kinds = [SignalKind::interrupt(), SignalKind::terminate()].into_iter().chain(more);
+        kinds.map(signal).collect::<Result<_, _>>().map(Self)
     }
 
     pub async fn next(&mut self) {
