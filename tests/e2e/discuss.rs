@@ -61,6 +61,8 @@ fn retries_posts_and_failures_are_marked() {
 
 #[test]
 fn a_signal_stops_a_discussion_and_keeps_what_was_published() {
+    // SAFETY: this installs no handler. Under `nohup`, the command would inherit that the signal is ignored.
+    unsafe { libc::signal(libc::SIGHUP, libc::SIG_DFL) };
     for signal in [Signal::INT, Signal::TERM, Signal::HUP] {
         let world = World::new();
         let running = world.spawn(PAIR);

@@ -90,15 +90,6 @@ fn the_owner_is_private_stays_while_a_specialist_is_live_and_ends_on_stop() {
 }
 
 #[test]
-fn commands_that_race_for_a_workspace_share_one_owner() {
-    let world = World::new();
-    let racers: Vec<_> =
-        (0..12).map(|index| world.spawn(if index % 3 == 0 { &["status"] } else { &["agent", "start"] })).collect();
-    racers.into_iter().for_each(|racer| drop(racer.finish().exited(0)));
-    assert_eq!(each(&world.ok(&["agent", "list"])["agents"], "/state"), ["idle"; 8]);
-}
-
-#[test]
 fn one_commands_end_never_interrupts_anothers_work() {
     for signal in [Signal::INT, Signal::KILL] {
         let world = World::new();

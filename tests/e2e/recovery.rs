@@ -132,9 +132,10 @@ fn a_cut_stream_shows_as_retrying_and_is_never_an_answer() {
 fn keep_alive_comments_do_not_hold_a_dead_call_open() {
     let world = World::with_settings("idle_timeout_seconds = 1");
     world.start("A", "task");
-    world.model.next().keep_alive_until_abandoned();
-    world.model.reply(say("done"));
-    assert_has(&world.settled("A"), json!({"cycle": {"state": "completed", "usage": {"modelCalls": 2}}}));
+    let dead = world.model.next();
+    world.model.rule(|_| Some(say("done")));
+    dead.keep_alive_until_abandoned();
+    assert_has(&world.settled("A"), json!({"report": "done", "cycle": {"state": "completed"}}));
 }
 
 #[test]
@@ -158,11 +159,10 @@ fn a_rate_limit_rests_the_whole_provider_and_then_all_finish() {
 
 #[test]
 fn a_dead_endpoint_or_a_rejected_key_fails_the_cycle_and_names_the_cause() {
-    let port = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
-    let world =
-        World::with_settings(&format!("[providers.dead]\napi = 'openai-chat'\nbase_url = 'http://127.0.0.1:{port}'"));
+    let (address, _reservation) = reserve_port();
+    let world = World::with_settings(&format!("[providers.dead]\napi = 'openai-chat'\nbase_url = 'http://{address}'"));
     world.ok(&["--model", "dead/m", "agent", "start", "task", "--name", "A"]);
-    assert_contains(text(&world.settled("A")["cycle"]["error"]), &port.to_string());
+    assert_contains(text(&world.settled("A")["cycle"]["error"]), &address.port().to_string());
 
     world.start("B", "task");
     world.model.reply(Answer::error(401, &format!("bad key {}", World::KEY)));

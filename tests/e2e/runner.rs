@@ -102,7 +102,7 @@ fn a_child_that_crashes_hangs_or_prints_junk_fails_its_cycle_with_its_stderr() {
         (format!("ready; {complain}; exit 3"), "", "exited with status 3"),
         (format!("ready; {complain}; yes junk"), "", "not in its protocol: \"junk\""),
         (format!("ready; {complain}; head -c 70000000 /dev/zero; wait"), "", "a line of over 64 MiB"),
-        (format!("{complain}; ready; trap '' TERM; wait"), "timeout_seconds = 4", "wrote nothing for 4 s"),
+        (format!("{complain}; ready; trap '' TERM; wait"), "timeout_seconds = 10", "wrote nothing for 10 s"),
     ] {
         let error = failure_of(&script, settings);
         [cause, "boom ****"].iter().for_each(|part| assert_contains(&error, part));

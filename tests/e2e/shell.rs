@@ -92,7 +92,7 @@ fn a_quiet_command_outlasts_the_models_idle_limit_but_not_its_own() {
     );
     world.write("go", "");
     assert_has(&world.settled("A"), json!({"cycle": {"state": "completed", "counts": {"toolFailures": 1}}}));
-    let results = world.model.seen()[2].tool_results();
+    let results = world.model.seen().pop().unwrap().tool_results();
     assert_contains(&results[0], "built");
     assert_contains(&results[1].to_lowercase(), "stopped after 1 s");
 }

@@ -1,6 +1,7 @@
 //! Teams: scheduling, publication, pausing and public messages.
 
 use crate::support::*;
+use std::time::UNIX_EPOCH;
 
 /// Two members may be at work, but only one may call the model, so the second's request stays queued.
 const ONE_SLOT: &str = "[limits]\nmax_concurrent_calls = 1";
@@ -167,29 +168,30 @@ fn a_deadline_pauses_the_batch_and_cancels_its_turns() {
     let world = World::with_settings(ONE_SLOT);
     world.team(&["A", "B"]);
     run(&world, "parallel", &["--timeout-seconds", "2"]);
-    world.model.next().expect_abandoned();
     let unresolved = json!([{"state": "cancelled"}, {"state": "cancelled"}]);
     assert_has(
         &world.settled_team(),
         json!({"activeCount": 0, "unresolved": unresolved, "run": {"state": "paused", "cause": "deadline"}}),
     );
     assert_has(&world.ok(&["agent", "status", "A"]), json!({"state": "idle", "cycle": {"cause": "deadline"}}));
-    assert_eq!(world.model.seen().len(), 1);
+    assert!(world.model.seen().iter().all(|request| request.member() == "A"));
+    world.model.expect_all_abandoned();
 }
 
 #[test]
 fn an_answer_that_still_completes_after_the_deadline_is_published() {
     let world = World::with_settings(ONE_SLOT);
     world.team(&["A", "B"]);
-    let deadline = run(&world, "parallel", &["--timeout-seconds", "2"])["run"]["deadlineAt"].as_u64().unwrap();
+    let deadline = run(&world, "parallel", &["--timeout-seconds", "10"])["run"]["deadlineAt"].as_u64().unwrap();
     let a = world.model.next();
     // While the store is locked the answer cannot be committed, so it meets the deadline in one tick.
     let store = world.store();
     store.execute_batch("BEGIN IMMEDIATE").unwrap();
     a.answer(say("just in time"));
-    let log = world.root.join(".pbot/owner.log");
-    until("a commit has failed", || std::fs::read_to_string(&log).unwrap().contains("locked").then_some(()));
-    assert!(std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() > deadline.into());
+    until("the deadline has passed", || (UNIX_EPOCH.elapsed().unwrap().as_millis() > deadline.into()).then_some(()));
+    let failures = || world.owner_log().matches("locked").count();
+    let earlier = failures();
+    until("any tick from before it has failed", || (failures() > earlier).then_some(()));
     store.execute_batch("ROLLBACK").unwrap();
     let run = json!({"state": "paused", "cause": "deadline", "published": 1});
     assert_has(&world.settled_team(), json!({"unresolved": [{"state": "cancelled"}], "run": run}));

@@ -179,14 +179,14 @@ fn a_timeout_is_retried_once_on_the_fallback_route_and_each_attempt_is_charged_t
     let world = World::new();
     let mut team = members(&["a"]);
     (team[0]["fallbackProvider"], team[0]["fallbackModel"]) = ("local".into(), "spare".into());
-    define(&world, team, json!({"executionOrder": ["a"], "failurePolicy": "retry-once", "memberTimeoutMs": 2000}));
+    define(&world, team, json!({"executionOrder": ["a"], "failurePolicy": "retry-once", "memberTimeoutMs": 10_000}));
     world.model.rule(|request| (request.body["model"] == "spare").then(|| handoff(request)));
     let attempts = json!([{"model": "model-a", "usage": {"totalTokens": null, "providerReported": false}}, {"model": "spare", "usage": {"totalTokens": 110}}]);
     assert_has(
         &run(&world, 0),
         json!({"meteringCoverage": "partial", "members": [{"attempts": 2, "attemptUsage": attempts}]}),
     );
-    world.model.next().expect_abandoned();
+    world.model.expect_all_abandoned();
 }
 
 #[test]

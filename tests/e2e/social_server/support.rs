@@ -1,9 +1,9 @@
 //! The real server on loopback, and homes that speak the protocol to it.
 
-use crate::support::{PATIENCE, PBOT, Value, json, text, until};
+use crate::support::{PATIENCE, PBOT, Value, json, reserve_port, text, until};
 use rustix::process::{Pid, Signal, kill_process};
 use std::io::{self, BufRead, BufReader, Read, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpStream};
+use std::net::{SocketAddr, TcpStream};
 use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use tokio::net::TcpSocket;
@@ -16,7 +16,7 @@ pub struct SocialServer {
     pub flags: Vec<String>,
     pub address: SocketAddr,
     child: Option<Child>,
-    /// Bound but not listening, so that no other test is given the port while the server is down.
+    /// Keeps the port while the server is down.
     _reservation: TcpSocket,
     _folder: tempfile::TempDir,
 }
@@ -34,10 +34,7 @@ pub fn first_line(child: &mut Child) -> String {
 impl SocialServer {
     /// It is listening once this returns.
     pub fn start(flags: &[&str]) -> Self {
-        let (folder, reservation) = (tempfile::tempdir().unwrap(), TcpSocket::new_v4().unwrap());
-        reservation.set_reuseaddr(true).unwrap();
-        reservation.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
-        let address = reservation.local_addr().unwrap();
+        let (folder, (address, reservation)) = (tempfile::tempdir().unwrap(), reserve_port());
         let mut server = Self {
             url: format!("http://{address}"),
             data: folder.path().join("data"),

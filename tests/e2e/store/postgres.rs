@@ -12,7 +12,7 @@ use rustix::process::Signal;
 use server::{Cable, Fault, PASSWORD, Postgres};
 
 fn settings(port: u16) -> String {
-    format!("[store]\nurl = 'postgres://pbot:{PASSWORD}@127.0.0.1:{port}/postgres'\nlease_seconds = 5\n")
+    format!("[store]\nurl = 'postgres://pbot:{PASSWORD}@127.0.0.1:{port}/postgres'\nlease_seconds = 10\n")
 }
 
 fn join(world: &World, port: u16) {

@@ -7,10 +7,12 @@ pub use pty::Terminal;
 pub use serde_json::{Value, json};
 pub use world::{PBOT, World, component};
 
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::{Duration, Instant};
+use tokio::net::TcpSocket;
 
-/// Only a test that is failing ever waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+/// Only a test that is failing ever waits this long. One that passes may compile a component on a busy machine.
+pub const PATIENCE: Duration = Duration::from_secs(240);
 
 /// Polls until `probe` gives something.
 pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
@@ -22,6 +24,14 @@ pub fn until<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
         assert!(began.elapsed() < PATIENCE, "gave up waiting until {what}");
         std::thread::sleep(Duration::from_millis(5));
     }
+}
+
+/// A port that refuses connections, and that no other test is given while the socket lives.
+pub fn reserve_port() -> (SocketAddr, TcpSocket) {
+    let socket = TcpSocket::new_v4().unwrap();
+    socket.set_reuseaddr(true).unwrap();
+    socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+    (socket.local_addr().unwrap(), socket)
 }
 
 pub fn text(value: &Value) -> &str {

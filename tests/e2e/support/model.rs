@@ -246,6 +246,12 @@ impl ModelServer {
         request
     }
 
+    /// For work with a deadline, which may pass before its request arrives.
+    pub fn expect_all_abandoned(&self) {
+        let held = std::mem::take(&mut self.shared.state.lock().unwrap().held);
+        held.into_iter().for_each(Held::expect_abandoned);
+    }
+
     /// Every request so far.
     pub fn seen(&self) -> Vec<Request> {
         self.shared.state.lock().unwrap().seen.clone()

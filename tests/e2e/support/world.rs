@@ -1,6 +1,6 @@
 //! A user's home, settings and workspace, with a model server, in which to run the real binary.
 
-use super::{ModelServer, text, until};
+use super::{ModelServer, PATIENCE, text, until};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use std::fs;
@@ -202,12 +202,16 @@ impl World {
     }
 
     pub fn await_no_owner(&self) {
-        until("the workspace is free", || fs::File::open(self.root.join(".pbot")).unwrap().try_lock().ok());
+        let folder = fs::File::open(self.root.join(".pbot")).unwrap();
+        until("the workspace is free", || folder.try_lock().ok());
+        // Closing would not do, since a child that another test is starting may hold a copy.
+        folder.unlock().unwrap();
     }
 
     /// The store, for a test that looks into it or damages it.
     pub fn store(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.root.join(".pbot/store.db")).unwrap()
+        let store = rusqlite::Connection::open(self.root.join(".pbot/store.db")).unwrap();
+        store.busy_timeout(PATIENCE).map(|()| store).unwrap()
     }
 
     /// How many times `needle` occurs in the store's values.

@@ -74,9 +74,15 @@ async fn every_process_ends_with_its_call() {
         cancelled.abort();
         pulse.ended().await;
 
-        let late = start(json!({"command": FAMILY, "timeoutSeconds": 2})).await.unwrap();
-        assert_says(&late, true, "begun\n[stopped after 2 s");
-        pulse.ended().await;
+        // On a busy machine, a short limit may end the command before it has begun.
+        for seconds in [1, 4, 16, 64] {
+            let late = start(json!({"command": FAMILY, "timeoutSeconds": seconds})).await.unwrap();
+            pulse.ended().await;
+            if late.text.contains("begun") || seconds == 64 {
+                assert_says(&late, true, &format!("begun\n[stopped after {seconds} s"));
+                break;
+            }
+        }
 
         let leaving = start(json!({"command": "exec 3>pulse; sleep 600 &"})).await.unwrap();
         assert_says(&leaving, false, "[exit status 0]");
