@@ -10,6 +10,8 @@ import { KEY } from "./support/harness.ts";
 import { PROJECT, run, until } from "./support/scratch.ts";
 
 const INFO = { contextWindow: 100_000, listed: true, scripted: false };
+/** Far more than an ordinary call takes, even on a busy machine. */
+const CAP_MS = 10_000;
 
 const saying = (val: unknown) => ({ parts: [{ tag: "text", val }], stop: { tag: "finished" } }) as wit.model.Reply;
 
@@ -62,7 +64,7 @@ test("a call that never returns is cut off, and other work carries on", async (t
     while (hangs) hangs = Date.now() > 0;
     return [];
   };
-  const { call, start, settled } = await open({ tools: { list } as unknown as Tools, caps: { callMs: 5000 } });
+  const { call, start, settled } = await open({ tools: { list } as unknown as Tools, caps: { callMs: CAP_MS } });
   await start("A");
   const request = await model.specialist();
   hangs = true;
@@ -71,6 +73,22 @@ test("a call that never returns is cut off, and other work carries on", async (t
   await assert.rejects(cutOff, { code: "UNAVAILABLE", message: /timed out/ });
   request.say("done");
   assert.equal((await settled("A")).report, "done");
+});
+
+test("a tick that is cut off while it waits loses no answer", async (t) => {
+  const { faults, model, open } = await embed(t);
+  let stalls = 1;
+  const tools: Tools = {
+    list: () => [{ name: "weigh", description: "", parameters: '{"type":"object"}' }],
+    needsApproval: () => void (stalls-- > 0 && Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0)),
+    run: async () => ({ text: "two kilos", images: [], failed: false }),
+  };
+  const { start, settled } = await open({ tools, caps: { callMs: CAP_MS } });
+  await start("A");
+  (await model.specialist()).call("weigh", {});
+  await until("the tick is cut off", () => faults.length);
+  assert.equal((await model.specialist()).say("done").lastResult, "two kilos");
+  assert.partialDeepStrictEqual(await settled("A"), { report: "done", cycle: { usage: { modelCalls: 2 } } });
 });
 
 test("an instance past its memory cap is refused, and the workspace is freed", async (t) => {

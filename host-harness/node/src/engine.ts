@@ -10,7 +10,7 @@ import { guardedFilesystem } from "./files/filesystem.ts";
 import { Guard } from "./files/guard.ts";
 import { libraryFolder, storeFile } from "./folders.ts";
 import { lend } from "./imports.ts";
-import { type Caps, Instance, type Lent, Trap } from "./instance.ts";
+import { type Caps, Instance, type Lent, Stall, Trap } from "./instance.ts";
 import { Ownership } from "./owner.ts";
 import { Runners } from "./runner/runners.ts";
 import type { PiSettings } from "./runner/settings.ts";
@@ -283,7 +283,8 @@ export class Engine {
       this.#tickBy(this.#calls.hasEnded ? 0 : progress.nextTickAt);
       return progress.changes;
     } catch (cause) {
-      if (cause instanceof Trap) this.#afterTrappedTick(cause);
+      if (cause instanceof Stall) this.#reload(cause);
+      else if (cause instanceof Trap) this.#afterTrappedTick(cause);
       else this.#afterFailedTick(cause);
       return [];
     }

@@ -3,7 +3,7 @@
 import { readFileSync } from "node:fs";
 import { createContext, Script } from "node:vm";
 import { type ImportObject, instantiate, type Root } from "../component/pbot.js";
-import { messageOf, PbotError } from "./errors.ts";
+import { codeOf, messageOf, PbotError } from "./errors.ts";
 import { Wasi } from "./wasi.ts";
 import type { types } from "./wit.ts";
 
@@ -20,6 +20,12 @@ export type Lent = Record<string, object>;
 
 /** After one of these the instance is of no more use. */
 export class Trap extends Error {}
+
+/** The call ran out of time while it waited, as for a slow disk, so nothing that it was given is to blame. */
+export class Stall extends Trap {}
+
+/** A call that is cut off has stalled if it computed for less than this share of its time. */
+const STALLED_SHARE = 0.1;
 
 const modules = new Map<string, WebAssembly.Module>();
 
@@ -69,9 +75,14 @@ export class Instance {
       throw new Trap(`it grew past its cap of ${memoryBytes} bytes`);
     }
     timedScope.work = () => call(this.#exports);
+    const before = process.threadCpuUsage();
     try {
       return timed.runInContext(timedScope, { timeout: callMs }) as T;
     } catch (thrown) {
+      if (codeOf(thrown) === "ERR_SCRIPT_EXECUTION_TIMEOUT") {
+        const { user, system } = process.threadCpuUsage(before);
+        if ((user + system) / 1000 < callMs * STALLED_SHARE) throw new Stall(messageOf(thrown));
+      }
       if (Error.isError(thrown)) throw new Trap(`${messageOf(thrown)} ${this.#wasi.stderr}`.trim());
       const { code, message } = thrown as types.Error;
       throw new PbotError(code.toUpperCase().replaceAll("-", "_"), message);
