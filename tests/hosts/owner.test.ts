@@ -33,13 +33,14 @@ test("a conversation begun in either host goes on in the other", async (t) => {
   assert.match((await model.specialist()).transcript, /first, under wasmtime 🦀[\s\S]*second, under Node/);
 });
 
-test("a store made by Node opens on the command line", async (t) => {
+test("a store made by Node, even in a half-made folder, is ignored by git and opens on the command line", async (t) => {
   const { scratch, open } = await embed(t);
+  mkdirSync(join(scratch.root, ".pbot"));
   const { engine, call } = await open();
+  assert.equal(readFileSync(join(scratch.root, ".pbot/.gitignore"), "utf8"), "*\n");
   await call("agent", { action: "start", name: "A" });
   engine.close();
   assert.partialDeepStrictEqual(await scratch.pbot("agent", "list"), { agents: [{ name: "A", state: "stopped" }] });
-  assert.equal(readFileSync(join(scratch.root, ".pbot/.gitignore"), "utf8"), "*\n");
 });
 
 test("the command line's owner keeps Node out until it is killed, even without its socket", async (t) => {

@@ -1,14 +1,13 @@
 // A running engine: it runs commands, ticks, and replaces an instance that traps.
 
 import { realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { Calls } from "./calls.ts";
 import type { Http, Model, Python, Tools } from "./capabilities.ts";
 import { messageOf, PbotError } from "./errors.ts";
 import { guardedFilesystem } from "./files/filesystem.ts";
 import { Guard } from "./files/guard.ts";
-import { libraryFolder, storeFile } from "./folders.ts";
+import { libraryFolder, storeFile, userSkillsFolder } from "./folders.ts";
 import { lend } from "./imports.ts";
 import { type Caps, Instance, type Lent, Stall, Trap } from "./instance.ts";
 import { Ownership } from "./owner.ts";
@@ -97,7 +96,7 @@ export class Engine {
     const options: driver.Options = {
       host: text("host", setup.host ?? "node"),
       workspaceRoot: realpathSync.native(text("root", setup.root)),
-      skillFolders: setup.skillFolders ?? [join(homedir(), ".agents/skills")],
+      skillFolders: setup.skillFolders ?? [userSkillsFolder()],
       limits: {
         maxSteps: optional(whole, "maxSteps", maxSteps),
         maxConcurrentCalls: optional(whole, "maxConcurrentCalls", maxConcurrentCalls),

@@ -28,7 +28,7 @@ export interface Holder {
 }
 
 function prepare(folder: string): void {
-  if (fs.mkdirSync(folder, { recursive: true, mode: 0o700 })) fs.writeFileSync(join(folder, ".gitignore"), "*\n");
+  fs.mkdirSync(folder, { recursive: true, mode: 0o700 });
   // A checkout can bring its own `.pbot`, whose links would lead pbot's writes elsewhere.
   const found = fs.lstatSync(folder);
   if (!found.isDirectory()) throw new Error("it is not a plain folder");
@@ -36,6 +36,9 @@ function prepare(folder: string): void {
   const link = fs.readdirSync(folder, { withFileTypes: true }).find((entry) => entry.isSymbolicLink());
   if (link) throw new Error(`${join(folder, link.name)} is a symbolic link`);
   if (found.mode & 0o077) fs.chmodSync(folder, 0o700);
+  // Also later, since a kill or a full disk may have come between the folder and this file.
+  const ignoreFile = join(folder, ".gitignore");
+  if (!fs.statSync(ignoreFile, { throwIfNoEntry: false })?.size) fs.writeFileSync(ignoreFile, "*\n");
 }
 
 /** Node cannot lock a file, but SQLite can: an exclusive transaction holds a POSIX lock, as other hosts do. */

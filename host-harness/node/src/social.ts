@@ -1,6 +1,6 @@
 // The `social` service: requests to the user's Bot Social server, and the tokens that they carry.
 
-import { createHash, randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { isIPv4 } from "node:net";
 import { dirname, join } from "node:path";
@@ -86,8 +86,7 @@ export class Social implements Http {
   }
 
   async request(request: http.Request, signal: AbortSignal): Promise<Outcome> {
-    const name = createHash("sha256").update(`${request.account} ${this.#address}`).digest("hex");
-    const file = join(libraryFolder(), "social", name);
+    const file = join(libraryFolder(), "social", hash("sha256", `${request.account} ${this.#address}`));
     let isSent = false;
     try {
       const token = fs.existsSync(file) ? fs.readFileSync(file, "utf8") : undefined;

@@ -1,11 +1,11 @@
 // Every main session that dsh has open, and the workspaces that they share.
 
 import { realpathSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { Coordinator } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
 import type { Setup } from "../engine.ts";
+import { dshHome, userSkillsFolder } from "../folders.ts";
 import { SharedPython } from "../python/shared.ts";
 import { socialOrWarn } from "../social.ts";
 import type { Agent, Context } from "./api.ts";
@@ -70,7 +70,7 @@ export class Sessions {
 
   workspace(folder: string): Workspace {
     const root = realpathSync.native(folder);
-    const home = process.env.DSH_HOME || join(homedir(), ".dsh");
+    const home = dshHome();
     const onFault = (message: string) => this.#ctx.logger.warn("%s", message);
     const workspace =
       this.#workspaces.get(root) ??
@@ -82,7 +82,7 @@ export class Sessions {
         runners: this.#runners,
         http: socialOrWarn(this.#socialServer, onFault),
         python: this.python.lendTo(root),
-        skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), join(homedir(), ".agents/skills")],
+        skillFolders: [join(root, ".dsh/skills"), join(home, "skills"), userSkillsFolder()],
         hidden: [".env", ".credentials.yaml"].map((name) => join(home, name)),
         onFault,
       });

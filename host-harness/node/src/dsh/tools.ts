@@ -5,7 +5,8 @@ import { resolve } from "node:path";
 import type { Tools } from "../capabilities.ts";
 import { withPython } from "../python/shared.ts";
 import type { model, tools } from "../wit.ts";
-import type { Agent, Block, Context, ToolSchema } from "./api.ts";
+import type { Agent, Context, ToolSchema } from "./api.ts";
+import { contentOf } from "./content.ts";
 
 const SHELLS = ["bash", "pwsh"];
 const OTHERS = /^(web_search|web_fetch|mcp__.+)$/;
@@ -69,16 +70,6 @@ export class DshTools implements Tools {
     if (SHELLS.includes(name)) input.workdir = resolve(call.cwd, (input.workdir as string | null) ?? "");
     if (name === "bash" && typeof input.command === "string") input.command = withPython(input.command);
     const result = await this.#ctx.tools.execute({ callId: randomUUID(), name, arguments: input, agent, signal });
-    const text = result.content.flatMap((block) => (block.type === "text" ? [block.text] : [])).join("\n");
-    return { text, images: await this.#images(result.content), failed: result.isError };
-  }
-
-  async #images(content: Block[]): Promise<model.Image[]> {
-    const attachments = this.#ctx.get("attachments");
-    const reads = content.flatMap(
-      (block) => (block.type === "image" && attachments?.readImage(block.attachment)) || [],
-    );
-    const images = await Promise.all(reads);
-    return images.map(({ ref, data }) => ({ mediaType: ref.mediaType, base64: Buffer.from(data).toString("base64") }));
+    return { ...(await contentOf(this.#ctx, result.content)), failed: result.isError };
   }
 }

@@ -1,10 +1,10 @@
 // A pi session, as a coordinator needs it.
 
-import { homedir } from "node:os";
 import { join } from "node:path";
 import { type ExtensionAPI, type ExtensionContext, getAgentDir, SessionManager } from "@earendil-works/pi-coding-agent";
 import { type Approval, Coordinator, type Decision, type Notices, summaryWith } from "../embedded/coordinator.ts";
 import { Workspace } from "../embedded/workspace.ts";
+import { userSkillsFolder } from "../folders.ts";
 import type { SharedPython } from "../python/shared.ts";
 import { socialOrWarn } from "../social.ts";
 import { piModels } from "./model.ts";
@@ -61,7 +61,7 @@ export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPy
     model: piModels(ctx),
     tools: piShell(pi, root),
     python: python.lendTo(root),
-    skillFolders: [...projectSkills, join(getAgentDir(), "skills"), join(homedir(), ".agents/skills")],
+    skillFolders: [...projectSkills, join(getAgentDir(), "skills"), userSkillsFolder()],
     hidden: ["auth.json", "models.json"].map((name) => join(getAgentDir(), name)),
     http: socialOrWarn(pi.getFlag(SOCIAL_FLAG) ?? process.env.PBOT_SOCIAL_SERVER, onFault),
     onFault,

@@ -3,9 +3,9 @@
 import { spawn } from "node:child_process";
 import * as fs from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, dirname, isAbsolute, join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { messageOf } from "../errors.ts";
-import { pythonFolder } from "../folders.ts";
+import { leadsInto, pathFolders, pythonFolder } from "../folders.ts";
 
 const LIMIT_MS = 15 * 60_000;
 const KEPT_OUTPUT = 900;
@@ -53,10 +53,8 @@ export function isReady(): boolean {
 
 /** The folders on `PATH` that a model working in `root` cannot have put a program in. */
 function trustedFolders(root: string): string[] {
-  const isWithin = (path: string) => `${fs.realpathSync(path)}/`.startsWith(join(fs.realpathSync(root), "/"));
-  const folders = (process.env.PATH ?? "").split(delimiter).filter((path) => isAbsolute(path) && fs.existsSync(path));
   // A workspace that holds the home folder also holds the user's own installations.
-  return isWithin(homedir()) ? folders : folders.filter((folder) => !isWithin(folder));
+  return pathFolders().filter((folder) => leadsInto(root, homedir()) || !leadsInto(root, folder));
 }
 
 class Installer {

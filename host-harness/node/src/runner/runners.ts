@@ -2,9 +2,9 @@
 
 import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { delimiter, isAbsolute, join, resolve, sep } from "node:path";
+import { join, resolve, sep } from "node:path";
 import type { Pipes } from "../calls.ts";
-import { STORE } from "../folders.ts";
+import { leadsInto, pathFolders, STORE } from "../folders.ts";
 import type { Secrets } from "../secrets.ts";
 import type { process as wit } from "../wit.ts";
 import { converse } from "./pipes.ts";
@@ -36,12 +36,13 @@ export class Runners {
     }
     const wanted = this.#pi.path ?? PI;
     const isName = !wanted.includes(sep);
-    // A model could have put a program in the workspace.
-    const isTrusted = (folder: string) => isAbsolute(folder) && !join(folder, sep).startsWith(join(this.#root, sep));
-    const onPath = () => (process.env.PATH ?? "").split(delimiter).filter(isTrusted);
-    const places = () =>
-      isName ? onPath().map((folder) => join(folder, wanted)) : [resolve(wanted.replace(/^~(?=\/)/, homedir))];
-    this.#found ??= places().find(existsSync);
+    const find = () => {
+      if (!isName) return [resolve(wanted.replace(/^~(?=\/)/, homedir))].find(existsSync);
+      // A model could have put a program in the workspace.
+      const programs = pathFolders().flatMap((folder) => (leadsInto(this.#root, folder) ? [] : join(folder, wanted)));
+      return programs.find((program) => existsSync(program) && !leadsInto(this.#root, program));
+    };
+    this.#found ??= find();
     if (this.#found) return this.#pi.program;
     throw { tag: "missing", val: `${isName ? "on PATH, outside the workspace, as" : "at"} ${wanted}` };
   }

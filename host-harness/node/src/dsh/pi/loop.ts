@@ -5,9 +5,10 @@ import { randomUUID } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import type { Tools } from "../../capabilities.ts";
 import { checkPi, type PiSettings } from "../../runner/settings.ts";
+import { contentOf } from "../content.ts";
 import type { LoopAgent, PiContext, Request, StepEnd } from "./api.ts";
 import { StepLog } from "./log.ts";
-import { contentOf, isInput, isPrompting, relayed } from "./messages.ts";
+import { isInput, isPrompting, relayed } from "./messages.ts";
 import { Relay, type Relayed, type Status } from "./relay.ts";
 
 export const name = "pbot-pi-loop";

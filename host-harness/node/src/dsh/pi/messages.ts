@@ -2,6 +2,7 @@
 
 import type { model } from "../../wit.ts";
 import type { Block, Context, Message } from "../api.ts";
+import { contentOf } from "../content.ts";
 import type { Relayed } from "./relay.ts";
 
 /** dsh's own prompt goes on in these messages. pi has its own, and finds instruction files for itself. */
@@ -10,17 +11,6 @@ export function isPrompting({ source }: Message): boolean {
 }
 
 export const isInput = ({ role, source }: Message): boolean => role === "user" && source.kind !== "tool";
-
-export async function contentOf(ctx: Context, blocks: Block[]): Promise<{ text: string; images: model.Image[] }> {
-  const text = blocks.flatMap((block) => (block.type === "text" ? block.text : [])).join("\n");
-  const store = ctx.get("attachments");
-  const reads = blocks.flatMap((block) => (block.type === "image" && store?.readImage(block.attachment)) || []);
-  const images = (await Promise.all(reads)).map(({ ref, data }) => ({
-    mediaType: ref.mediaType,
-    base64: Buffer.from(data).toString("base64"),
-  }));
-  return { text: text.toWellFormed(), images };
-}
 
 export async function blocksOf(ctx: Context, text: string, images: model.Image[]): Promise<Block[]> {
   const blocks: Block[] = [{ type: "text", text }];

@@ -2,11 +2,10 @@
 // engine of its own, whose store is begun again at every handoff.
 
 import { mkdirSync, rmSync } from "node:fs";
-import { homedir } from "node:os";
 import { join } from "node:path";
 import type { Model, Tools } from "../../capabilities.ts";
 import type { Engine } from "../../engine.ts";
-import { storeFile } from "../../folders.ts";
+import { dshHome, storeFile } from "../../folders.ts";
 import type { PiSettings } from "../../runner/settings.ts";
 import type { model } from "../../wit.ts";
 import type { Session } from "../api.ts";
@@ -77,7 +76,7 @@ export class Relay {
 
   static async open(ctx: PiContext, { id, session, settings, history, lent, only }: Opening): Promise<Relay> {
     const { Engine } = await import("../../engine.ts");
-    const root = join(process.env.DSH_HOME || join(homedir(), ".dsh"), "pbot-pi", encodeURIComponent(id));
+    const root = join(dshHome(), "pbot-pi", encodeURIComponent(id));
     mkdirSync(root, { recursive: true, mode: 0o700 });
     for (const suffix of ["", "-wal", "-shm"]) rmSync(storeFile(root) + suffix, { force: true });
     const relay = new Relay(ctx, session);

@@ -4,8 +4,8 @@
 import { randomUUID } from "node:crypto";
 import { messageOf } from "../../errors.ts";
 import { checkPi, type PiSettings } from "../../runner/settings.ts";
+import { contentOf } from "../content.ts";
 import type { Delegation, PiContext } from "./api.ts";
-import { contentOf } from "./messages.ts";
 import { Relay, type Relayed } from "./relay.ts";
 
 export const name = "pbot-pi-subagent";
