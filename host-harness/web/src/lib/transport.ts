@@ -16,7 +16,7 @@ const MAX_UPLOAD_BYTES = 32 << 20;
 const MAX_READ_MS = 30_000;
 const UNANSWERED = ["UNREACHABLE", "OWNER_GONE"];
 
-export class Refusal extends Error {
+class Refusal extends Error {
   readonly code: string;
 
   constructor(code: string, message: string) {

@@ -65,7 +65,7 @@ export function HeldCard({ approval, onAlways }: { approval: Approval; onAlways?
   );
 }
 
-export function ApprovalCard({ approval }: { approval: Approval }) {
+function ApprovalCard({ approval }: { approval: Approval }) {
   const { approvalId, agentName, kind, summary, createdAt } = approval;
   const [answer, setAnswer] = useState("");
   const decide = (action: string) => write("approval", { action, approvalId, answer: answer.trim() || undefined });

@@ -15,7 +15,7 @@ export function openDialog(content: VNode): void {
   dialog.value = content;
 }
 
-export function closeDialog(): void {
+function closeDialog(): void {
   dialog.value = undefined;
 }
 

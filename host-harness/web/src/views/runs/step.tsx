@@ -71,7 +71,7 @@ export function StepResult({ step, children }: Parent & { step: Step }) {
   );
 }
 
-export function verdictOf({ reviewer, approved, warning }: Round): string {
+function verdictOf({ reviewer, approved, warning }: Round): string {
   if (reviewer.status !== "completed") return reviewer.status;
   if (warning) return "failed";
   return approved ? "approved" : "rejected";
