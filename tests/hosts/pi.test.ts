@@ -71,6 +71,7 @@ test("in the terminal, a command is answered and Escape gives up a wait", async 
   await shows("You stopped waiting");
   press("/pbot agent stop Slow\r");
   await request.abandoned();
+  await shows("stopped");
   press("\x04");
   await exited();
 });

@@ -1,8 +1,8 @@
 // Specialists in the real pi's loop, through the command line.
 
 import assert from "node:assert/strict";
-import { chmodSync, existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { chmodSync, existsSync, readdirSync, readFileSync, statSync, symlinkSync, writeFileSync } from "node:fs";
+import { delimiter, join } from "node:path";
 import { type TestContext, test } from "node:test";
 import { embed } from "./support/embedding.ts";
 import { DOT_PNG, KEY } from "./support/harness.ts";
@@ -169,7 +169,7 @@ test("stopping aborts pi, and killing it or the owner in mid-turn repeats nothin
   await ok("agent", "send", "P", "Sleep again.");
   assert.match((await next()).call("bash", { command: "sleep 901" }).lastResult, /unknown outcome/);
   await processNamed(scratch, "sleep 901");
-  process.kill(scratch.owner(), "SIGKILL");
+  process.kill(await scratch.owner(), "SIGKILL");
   await noProcessLeft(scratch);
   assert.equal((await ok("agent", "status", "P")).cycle.state, "interrupted");
   assert.equal(readFileSync(join(scratch.root, "ran"), "utf8"), "ran\n");
@@ -265,9 +265,13 @@ test("the Node host lends pi only when told to, and reports a child that is miss
   const { scratch, open } = await embed(t);
   const start = { action: "start", name: "P", message: "task", runner: "pi" };
   const path = join(scratch.home, "pi");
+  scratch.write("bin/planted-pi", "#!/bin/sh\n");
+  symlinkSync(join(scratch.root, "bin"), join(scratch.home, "bin"));
+  process.env.PATH += delimiter + join(scratch.home, "bin");
   for (const [runners, message] of [
     [undefined, /runners\.pi/],
     [{ pi: { path } }, /npm install -g/],
+    [{ pi: { path: "planted-pi" } }, /outside the workspace/],
   ] as const) {
     const { engine, call } = await open({ runners });
     await assert.rejects(call("agent", start), { code: "UNAVAILABLE", message });

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { DOT_PNG } from "../hosts/support/harness.ts";
 import { FakePython } from "../hosts/support/python.ts";
-import { until } from "../hosts/support/scratch.ts";
+import { becomes, until } from "../hosts/support/scratch.ts";
 import { counts, follow, press, sees, send, submit, visit } from "./support/browser.ts";
 
 test("the coordinator's answer streams in once, and its questions and approvals are decided on cards", async (t) => {
@@ -26,11 +26,8 @@ test("the coordinator's answer streams in once, and its questions and approvals 
   await counts(page.getByRole("button", { name: "Stop" }), 0);
   await sees(page, "Sunday it is.");
   await counts(page.locator(".working"), 0);
-  assert.deepEqual(await page.locator(".message .words").allInnerTexts(), [
-    "Plan the picnic.",
-    "Bring pears",
-    "Sunday it is.",
-  ]);
+  const said = () => page.locator(".message .words").allInnerTexts();
+  await becomes(said, ["Plan the picnic.", "Bring pears", "Sunday it is."]);
   assert(!existsSync(outside));
 
   await send(page, "And the drinks?");
@@ -99,8 +96,7 @@ test("specialists are renamed, stopped, resumed and filtered, and each keeps its
   await submit(page, "Save", { Name: "Bea" });
   await press(page, "Stop");
   const listed = page.getByRole("list", { name: "Specialists" }).locator("strong");
-  const shows = (name: string) =>
-    until(`only ${name} is listed`, async () => `${await listed.allInnerTexts()}` === name);
+  const shows = (name: string) => becomes(() => listed.allInnerTexts(), [name]);
   await page.getByLabel("State").selectOption("stopped");
   await shows("Bea");
   await page.getByLabel("State").selectOption("");
@@ -183,6 +179,7 @@ test("the keyboard alone reaches a view, a dialog and a list", async (t) => {
   await page.keyboard.type("Cy\n");
   await page.getByRole("heading", { name: "Cy" }).waitFor();
   await counts(page.getByRole("dialog"), 0);
+  await counts(page.getByRole("list", { name: "Specialists" }).getByRole("link"), 2);
   for (const key of ["Tab", "Tab", "Tab", "ArrowDown", "ArrowUp", "Enter"]) await page.keyboard.press(key);
   await page.getByRole("heading", { name: "Ann" }).waitFor();
 });

@@ -1,11 +1,11 @@
 // Every view with realistic content. SCREENSHOTS=FOLDER also saves a picture of each.
 
-import assert from "node:assert/strict";
 import { join } from "node:path";
 import { test } from "node:test";
 import axe from "axe-core";
 import type { Page } from "playwright-core";
 import { startRelay } from "../hosts/support/relay.ts";
+import { becomes } from "../hosts/support/scratch.ts";
 import { counts, follow, press, sees, visit } from "./support/browser.ts";
 import { fill } from "./support/sample.ts";
 import { befriend, planTrip } from "./support/trip.ts";
@@ -17,22 +17,24 @@ const LOOKS = [
 
 const open = (page: Page, path: string) => page.evaluate((path) => location.assign(`#/${path}`), path);
 
+async function faults(page: Page): Promise<string[]> {
+  await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn))));
+  const { violations } = await page.evaluate<axe.AxeResults>("axe.run({ resultTypes: ['violations'] })");
+  const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
+  const isTooWide = () =>
+    [...document.querySelectorAll("html, .scroll")].some((box) => box.scrollWidth > box.clientWidth);
+  const found = serious.map(({ id, nodes }) => `${id}: ${nodes[0].html} ${nodes[0].failureSummary}`);
+  return (await page.evaluate(isTooWide)) ? [...found, "it scrolls sideways"] : found;
+}
+
 async function check(page: Page, name: string): Promise<void> {
   await counts(page.locator(".skeleton"), 0);
   for (const { name: look, size, colorScheme } of LOOKS) {
     await page.setViewportSize(size);
     await page.emulateMedia({ colorScheme, reducedMotion: "reduce" });
-    await page.evaluate(() => new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn, 20))));
+    // The page takes some frames to follow the window.
+    await becomes(async () => (await faults(page)).map((fault) => `${name}, ${look}: ${fault}`), []);
     if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}-${look}.png`) });
-    const { violations } = await page.evaluate<axe.AxeResults>("axe.run({ resultTypes: ['violations'] })");
-    const serious = violations.filter(({ impact }) => impact === "serious" || impact === "critical");
-    assert.deepEqual(
-      serious.map(({ id, nodes }) => `${name}, ${look}: ${id}: ${nodes[0].html} ${nodes[0].failureSummary}`),
-      [],
-    );
-    const isTooWide = () =>
-      [...document.querySelectorAll("html, .scroll")].some((box) => box.scrollWidth > box.clientWidth);
-    assert(!(await page.evaluate(isTooWide)), `${name}, ${look}: it scrolls sideways`);
   }
   await page.setViewportSize(LOOKS[0].size);
 }

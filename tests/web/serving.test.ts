@@ -7,7 +7,7 @@ import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
-import { PROJECT, run, until } from "../hosts/support/scratch.ts";
+import { becomes, PROJECT, run, until } from "../hosts/support/scratch.ts";
 import { counts, follow, newPage, press, sees, send, visit } from "./support/browser.ts";
 import { Site } from "./support/site.ts";
 
@@ -164,7 +164,7 @@ test("after its stream goes silent without closing, the page corrects itself wit
   await until("the page opens another stream", () => feeds.length > dropped);
   await counts(page.locator(".working"), 0);
   await counts(page.getByText("Working", { exact: true }).filter({ visible: true }), 0);
-  assert.deepEqual(await page.locator(".message .words").allInnerTexts(), ["Keep watch.", "All is well."]);
+  await becomes(() => page.locator(".message .words").allInnerTexts(), ["Keep watch.", "All is well."]);
   await sees(page, /^Live$/);
   await send(page, "Still?");
   (await site.model.specialist()).begin("Streaming again");
@@ -203,6 +203,7 @@ test("the page outlives its owner, viewing starts and acknowledges nothing, and 
   await send(page, "Try again.");
   (await site.model.specialist()).say("Done.");
   await sees(page, "Done.");
+  await site.call("agent", { action: "wait", agentId: "Owl" });
 
   const notices = async () => (await site.call("inbox", { action: "fetch" })).receipts;
   const before = await notices();

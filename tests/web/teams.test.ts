@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
-import { until } from "../hosts/support/scratch.ts";
+import { becomes, until } from "../hosts/support/scratch.ts";
 import { counts, follow, press, sees, send, submit, visit } from "./support/browser.ts";
 import { finishRun, handoff, PLAN, RECIPE, roleOf } from "./support/sample.ts";
 
@@ -55,9 +55,9 @@ test("a team's messages are paged backwards, a long one is read to its end, and 
   await counts(page.locator(".message"), 60);
   const isInView = (text: string) =>
     page.getByText(text).evaluate((post) => Math.abs(post.getBoundingClientRect().top - 400) < 400);
-  assert(await isInView("Post 31."), "the reader keeps their place");
+  await until("the reader keeps their place", () => isInView("Post 31."));
   const seqs = Array.from({ length: 60 }, (_, index) => `#${index + 1}`);
-  assert.deepEqual(await page.locator(".message .figure").allInnerTexts(), seqs);
+  await becomes(() => page.locator(".message .figure").allInnerTexts(), seqs);
   await follow(page, "Short");
   await page.getByRole("heading", { name: "Short" }).waitFor();
   assert.equal(await page.locator(".composer textarea").inputValue(), "A draft");
@@ -132,7 +132,7 @@ test("a message goes to the chosen workflow, whose run is drawn live, stopped an
   const node = (name: string) => page.getByRole("button", { name }).waitFor();
   await node("Architect, Running");
   await node("Writer, Pending, after Backend, Frontend");
-  assert.equal(await page.locator(".graph path[marker-end]").count(), 4);
+  await counts(page.locator(".graph path[marker-end]"), 4);
   (await site.asked(roleOf("Architect"))).say(handoff("Use one table."));
   await page.getByRole("button", { name: "Architect, Completed" }).click();
   await sees(page, "Use one table.");

@@ -4,11 +4,11 @@ import assert from "node:assert/strict";
 import { type ChildProcess, spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { utimesSync } from "node:fs";
+import { renameSync, utimesSync } from "node:fs";
 import { join } from "node:path";
 import { type Dialog, type Harness, KEY, MODEL } from "./harness.ts";
 import { FakePython } from "./python.ts";
-import { end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
+import { addressOf, end, PROJECT, run, Scratch, TARBALL, until } from "./scratch.ts";
 
 export const DSH = join(PROJECT, "tests/hosts/node_modules/.bin/dsh");
 
@@ -57,9 +57,11 @@ export class Dsh implements Harness {
     this.patch();
   }
 
-  /** Writes the user's own patch, which a running dsh follows. */
+  /** Writes the user's own patch, which a running dsh follows, and so must never find half written. */
   patch(...rows: object[]): void {
-    this.scratch.write(this.#patch, [...DISABLED.map((id) => ({ id, disabled: true })), ...rows]);
+    const draft = join(this.scratch.base, "patch");
+    this.scratch.write(draft, [...DISABLED.map((id) => ({ id, disabled: true })), ...rows]);
+    renameSync(draft, this.#patch);
   }
 
   /** Patches a running dsh. Its watcher may drop a change, so the file is touched until `hasTaken`. */
@@ -83,14 +85,7 @@ export class Dsh implements Harness {
       stdio: ["ignore", "pipe", "inherit"],
     });
     this.child = child;
-    let output = "";
-    child.stdout.on("data", (piece) => {
-      output += piece;
-    });
-    [this.#url] = await until("dsh listens", () => {
-      assert.equal(child.exitCode, null, output);
-      return /http:\/\/127\.0\.0\.1:\d+(?=\D)/.exec(output);
-    });
+    this.#url = await addressOf("dsh", child);
     const events = new WebSocket(`${this.#url.replace("http", "ws")}/api/events.mux`);
     this.#frames = [];
     events.onmessage = ({ data }) => this.#frames.push(JSON.parse(data));

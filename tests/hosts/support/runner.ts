@@ -26,7 +26,7 @@ export function installPi(scratch: Scratch, env: Record<string, string>, baseUrl
 export const isFromPi = ({ texts }: Request): boolean => /pi documentation/i.test(texts[0] ?? "");
 
 /** pi renames itself, so a test's processes are known by the home folder in their environment. */
-export async function processesOf(scratch: Scratch): Promise<{ pid: number; command: string }[]> {
+async function processesOf(scratch: Scratch): Promise<{ pid: number; command: string }[]> {
   const find = `for p in $(grep -lsz "^PBOT_CHILD=1" /proc/[0-9]*/environ); do
     grep -qsz "^HOME=$0" $p && echo "$(echo $p | cut -d/ -f3) $(tr '\\0' ' ' < \${p%environ}cmdline)"; done; true`;
   const { stdout } = await run("sh", ["-c", find, scratch.home]);

@@ -1,12 +1,13 @@
 // A user's home and workspace, and ways to wait that never depend on how fast the machine is.
 
+import assert from "node:assert/strict";
 import { type ChildProcess, execFile } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, readFileSync, realpathSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { delimiter, dirname, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { promisify } from "node:util";
+import { isDeepStrictEqual, promisify } from "node:util";
 import manifest from "../../../host-harness/node/package.json" with { type: "json" };
 
 export const PROJECT = resolve(import.meta.dirname, "../../..");
@@ -14,7 +15,7 @@ export const TARBALL = join(PROJECT, `dist/pbot-${manifest.version}.tgz`);
 export const PBOT = resolve(PROJECT, process.env.CARGO_TARGET_DIR ?? "target", "release/pbot");
 
 /** Only a test that is failing ever waits this long. */
-const PATIENCE_MS = 90_000;
+export const PATIENCE_MS = 180_000;
 
 export const run = promisify(execFile);
 
@@ -26,6 +27,28 @@ export async function until<T>(what: string, probe: () => T | Promise<T>): Promi
     if (Date.now() > deadline) throw new Error(`gave up waiting until ${what}`);
     await sleep(10);
   }
+}
+
+/** Waits until `probe` gives `expected`. If it never does, the failure shows the difference. */
+export async function becomes(probe: () => unknown, expected: unknown): Promise<void> {
+  let found: unknown;
+  await until("it is as expected", async () => {
+    found = await probe();
+    return isDeepStrictEqual(found, expected);
+  }).catch((cause) => assert.deepEqual(found, expected) ?? Promise.reject(cause));
+}
+
+/** The loopback address that a server prints once it listens. */
+export async function addressOf(name: string, server: ChildProcess): Promise<string> {
+  let output = "";
+  server.stdout?.on("data", (piece) => {
+    output += piece;
+  });
+  const [address] = await until(`${name} listens`, () => {
+    assert.equal(server.exitCode, null, output);
+    return /http:\/\/127\.0\.0\.1:\d+(?=\D)/.exec(output);
+  });
+  return address;
 }
 
 export async function end(child: ChildProcess | undefined, signal: NodeJS.Signals): Promise<void> {
@@ -64,14 +87,15 @@ export class Scratch {
   }
 
   /** The process that holds the workspace's lock. Linux only. */
-  owner(): number {
+  async owner(): Promise<number> {
     const { ino } = statSync(join(this.root, ".pbot/owner.lock"));
-    const holder = new RegExp(`POSIX +ADVISORY +WRITE (\\d+) \\S+:${ino} `).exec(readFileSync("/proc/locks", "utf8"));
-    if (!holder) throw new Error("the workspace has no owner");
-    return Number(holder[1]);
+    const held = new RegExp(`POSIX +ADVISORY +WRITE (\\d+) \\S+:${ino} `);
+    // A reading can miss a line while other processes take and release locks.
+    return Number((await until("the workspace has an owner", () => held.exec(readFileSync("/proc/locks", "utf8"))))[1]);
   }
 
+  /** A killed host's children may still be writing here. */
   remove(): void {
-    rmSync(this.base, { recursive: true, force: true });
+    rmSync(this.base, { recursive: true, force: true, maxRetries: 20 });
   }
 }

@@ -3,7 +3,7 @@
 import assert from "node:assert/strict";
 import { after, type TestContext } from "node:test";
 import type { BrowserContextOptions, Locator, Page } from "playwright-core";
-import { until } from "../../hosts/support/scratch.ts";
+import { PATIENCE_MS, until } from "../../hosts/support/scratch.ts";
 import { launch } from "./chromium.ts";
 import { Site } from "./site.ts";
 
@@ -12,7 +12,7 @@ after(() => browser.close());
 
 export async function newPage(t: TestContext, options?: BrowserContextOptions): Promise<Page> {
   const context = await browser.newContext({ locale: "en-GB", viewport: { width: 1280, height: 800 }, ...options });
-  context.setDefaultTimeout(90_000);
+  context.setDefaultTimeout(PATIENCE_MS);
   t.after(() => context.close());
   return context.newPage();
 }

@@ -39,7 +39,7 @@ export const RECIPE = {
   agents: Object.entries(ROLES).map(member),
 };
 
-export const TASKS = {
+const TASKS = {
   Architect: "Design partial refunds: the data model, the API and the failure cases.",
   Backend: "Add the refunds endpoint and its migration.",
   Frontend: "Add the refund form to the booking page.",
