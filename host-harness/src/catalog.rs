@@ -17,7 +17,7 @@ pub struct Command {
     pub name: String,
     /// One line for people.
     pub summary: String,
-    /// Lines as a person types them, from the command's name on.
+    /// Lines as a person types them, from the command's name on. One for hosts or models has none.
     pub examples: Vec<String>,
     /// Present when a coordinating model may use it.
     pub tool: Option<Tool>,

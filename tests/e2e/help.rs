@@ -4,8 +4,7 @@ use crate::support::{World, assert_contains, component, say, text};
 use pbot::catalog::Catalog;
 use std::process::Command;
 
-/// Commands for hosts and models, and clap's own.
-const WITHOUT_EXAMPLES: [&str; 5] = ["relay", "inbox", "team-message", "dispatch", "help"];
+const FOR_HOSTS: [&str; 2] = ["relay", "inbox"];
 /// These run until they are stopped, or download, so their examples are only parsed.
 const NOT_RUN: [&str; 4] = ["serve", "web", "mcp", "python"];
 
@@ -57,8 +56,11 @@ fn every_command_for_people_has_examples_that_are_accepted() {
 
     let world = furnished();
     let commands = names(&overview, "Commands:");
-    assert!(commands.len() > 20, "{commands:?}");
-    for command in commands.iter().filter(|command| !WITHOUT_EXAMPLES.contains(&command.as_str())) {
+    for command in Catalog::parse(&component().catalog().unwrap()).unwrap().commands {
+        let (is_listed, is_for_hosts) = (commands.contains(&command.name), FOR_HOSTS.contains(&command.name.as_str()));
+        assert!(is_listed != is_for_hosts || command.tool.is_some(), "{}", command.name);
+    }
+    for command in commands.iter().filter(|command| *command != "help") {
         let examples = section(&help(&world, &[command]), "Examples:");
         assert!(!examples.is_empty(), "{command} has no example");
         examples.iter().for_each(|example| assert_is_accepted(&world, example));

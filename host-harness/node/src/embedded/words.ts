@@ -5,8 +5,8 @@ import { type Action, type Command, catalog, type Field } from "../catalog.ts";
 import { messageOf, PbotError } from "../errors.ts";
 
 const SHORTHANDS: Record<string, string> = { "": "status", agents: "agent list", teams: "team list" };
-/** These drive a coordinator, which here is the host's own. */
-const FOR_HOSTS = ["session", "inbox"];
+/** These drive a coordinator, which here is the host's own, or a conversation that the host keeps. */
+const FOR_HOSTS = ["session", "inbox", "relay"];
 const WORD = /(?:"(?:\\.|[^"\\])*"|'[^']*'|[^\s"'])(?:"(?:\\.|[^"\\])*"|[^\s"])*|["']/gs;
 
 export const commands = catalog.commands.filter(({ name, tool }) => !FOR_HOSTS.includes(name) && tool?.name !== name);

@@ -22,8 +22,8 @@ pub enum Input {
 }
 
 pub fn parser(command: &Command) -> clap::Command {
-    let is_for_models = command.tool.as_ref().is_some_and(|tool| tool.name == command.name);
-    let parser = clap::Command::new(command.name.clone()).about(command.summary.clone()).hide(is_for_models);
+    let is_for_people = !command.examples.is_empty();
+    let parser = clap::Command::new(command.name.clone()).about(command.summary.clone()).hide(!is_for_people);
     let parser = examples::shown(parser, &command.examples);
     let json = Arg::new(JSON_WORD).value_name("JSON").help("The whole input as one JSON object, or - to read it");
     match &command.actions[..] {
