@@ -9,7 +9,7 @@ use etcetera::base_strategy::Xdg;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 use std::collections::BTreeMap;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::path::{Path, PathBuf};
 use toml::Spanned;
 
@@ -289,8 +289,12 @@ impl ProviderSettings {
 }
 
 pub(crate) fn positive<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
-    let number = u32::deserialize(deserializer).ok().filter(|&number| number > 0);
-    number.map(Some).ok_or_else(|| D::Error::custom(format!("must be a whole number from 1 to {}", u32::MAX)))
+    within(deserializer, 1..=u32::MAX).map(Some)
+}
+
+pub(crate) fn within<'de, D: Deserializer<'de>>(deserializer: D, range: RangeInclusive<u32>) -> Result<u32, D::Error> {
+    let number = u32::deserialize(deserializer).ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| D::Error::custom(format!("must be a whole number from {} to {}", range.start(), range.end())))
 }
 
 fn base_url<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<String>, D::Error> {

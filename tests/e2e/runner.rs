@@ -53,6 +53,8 @@ fn the_runner_is_off_until_the_settings_allow_it_and_pi_is_installed() {
     assert_contains(&world.refused(&START, "UNAVAILABLE"), INSTALL);
     world.configure("[runners.pi]\nmodel = 'm'");
     assert_contains(&world.refused(&START, "INVALID_SETTINGS"), "PROVIDER/MODEL");
+    world.configure("[runners.pi]\nidle_seconds = '5'");
+    assert_contains(&world.refused(&START, "INVALID_SETTINGS"), "idle_seconds: must be a whole number from 0");
     world.configure("");
     assert_eq!(world.ok(&["agent", "list"])["agents"], json!([]));
 }

@@ -1,6 +1,6 @@
 //! The `[store]` table of the settings.
 
-use crate::settings::{process_environment, variable_name};
+use crate::settings::{process_environment, variable_name, within};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{Error, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -99,8 +99,7 @@ fn usual_lease() -> u32 {
 }
 
 fn lease<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
-    let expected = format!("a whole number from {} to {}", LEASE_SECONDS.start(), LEASE_SECONDS.end());
-    checked(deserializer, |seconds| LEASE_SECONDS.contains(seconds), &expected)
+    within(deserializer, LEASE_SECONDS)
 }
 
 fn names<'de, D: Deserializer<'de>>(deserializer: D) -> Result<BTreeMap<PathBuf, String>, D::Error> {

@@ -1,6 +1,6 @@
 //! The `[runners]` tables of the settings.
 
-use crate::settings::positive;
+use crate::settings::{positive, within};
 use crate::wit::types::Route;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
@@ -30,6 +30,7 @@ pub struct PiSettings {
     /// Further environment variables for pi to inherit.
     pub pass_env: Vec<String>,
     /// How long a child with no work is kept.
+    #[serde(deserialize_with = "seconds")]
     pub idle_seconds: Option<u32>,
     /// How long a child with work may be silent.
     #[serde(deserialize_with = "positive")]
@@ -46,6 +47,10 @@ impl RunnerSettings {
             *path = at_home.unwrap_or_else(|| folder.join(&path));
         }
     }
+}
+
+fn seconds<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u32>, D::Error> {
+    within(deserializer, 0..=u32::MAX).map(Some)
 }
 
 fn route<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Route>, D::Error> {
