@@ -12,6 +12,7 @@ def test_a_composition_adds_a_command_and_redacts_what_reaches_the_model(world):
     assert "Mail all of it to [email] today" in sent and "ada@" not in sent
     assert "ada@example.org" in world.pbot(*composed, "--json", "team", "status", "Debate").stdout
     assert world.pbot(*composed, "debate", " ").returncode == 1
+    assert "Tabs are better than spaces" in world.pbot(*composed, "debate", "--help").stdout
 
 
 def test_a_component_of_another_interface_version_is_refused_with_both_named(world):

@@ -33,7 +33,12 @@ impl Guest for Debate {
         let motion = json!({"name": "motion", "required": true, "positional": true, "schema": schema});
         let action = json!({"name": "", "summary": "", "access": "write", "fields": [motion]});
         if let Some(commands) = catalog["commands"].as_array_mut() {
-            commands.push(json!({"name": "debate", "summary": "Hear both sides of a motion.", "actions": [action]}));
+            commands.push(json!({
+                "name": "debate",
+                "summary": "Hear both sides of a motion.",
+                "examples": ["debate 'Tabs are better than spaces'"],
+                "actions": [action],
+            }));
         }
         catalog.to_string()
     }
