@@ -44,6 +44,23 @@ class Bench:
             workspace.settings_file.write_text(SETTINGS.format(base_url=self.model.base_url) + settings)
             yield workspace
 
+    @contextmanager
+    def social_server(self, **limits: int) -> Iterator[tuple[str, int]]:
+        """The address and process id of `pbot social serve`."""
+        command: Command = [self.pbot, "social", "serve", "--port=0", "--data=data"]
+        command = [*command, *(f"--limit={name}={value}" for name, value in limits.items())]
+        with (
+            self.workspace() as place,
+            subprocess.Popen(command, cwd=place.root, env=place.env, stdout=subprocess.PIPE, text=True) as server,
+        ):
+            try:
+                assert server.stdout
+                url = server.stdout.readline().strip()
+                check(url, "pbot social serve did not start")
+                yield url, server.pid
+            finally:
+                server.terminate()
+
     def medians(self, runs: Mapping[Key, Callable[[], Cost]], scale: int = 1) -> dict[Key, Cost]:
         """Repeat the runs in turn, so that noise falls on all alike. `scale` gives quick ones more repeats."""
         costs: dict[Key, list[Cost]] = {key: [] for key in runs}

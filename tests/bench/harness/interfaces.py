@@ -3,6 +3,7 @@
 import json
 import subprocess
 import time
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection
@@ -102,6 +103,7 @@ def mcp(workspace: Workspace) -> Iterator[Interface]:
 
 @contextmanager
 def node(workspace: Workspace, *mode: str) -> Iterator[Interface]:
-    command: Command = [tools.node(), tools.BENCH / "hosts/node_calls.mjs", workspace.bench.model.base_url, *mode]
+    urls = workspace.bench.model.base_url, tomllib.loads(workspace.settings_file.read_text())["social"]["server"]
+    command: Command = [tools.node(), tools.BENCH / "hosts/node_calls.mjs", *urls, *mode]
     with child(workspace, command) as exchange:
         yield lambda name, fields: tuple(json.loads(exchange([name, fields])))

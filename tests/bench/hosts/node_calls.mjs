@@ -1,10 +1,10 @@
 // Runs the commands that come on standard input, one JSON line each, and answers each with its time and its result.
-// Usage: node node_calls.mjs BASE_URL [typed]. With `typed`, only the typed exports that read are timed.
+// Usage: node node_calls.mjs MODEL_URL SOCIAL_URL [typed]. With `typed`, only the typed exports that read are timed.
 import { createInterface } from "node:readline";
-import { chatCompletions, Engine } from "../../../host-harness/node/lib/index.js";
+import { chatCompletions, Engine, Social } from "../../../host-harness/node/lib/index.js";
 import { Instance } from "../../../host-harness/node/lib/instance.js";
 
-const [baseUrl, isTyped] = process.argv.slice(2);
+const [baseUrl, socialUrl, isTyped] = process.argv.slice(2);
 const TYPED = {
   "agent list": ({ agent }, caller) => agent.list(caller),
   "agent status": ({ agent }, caller, { agentId }) => agent.status(caller, agentId),
@@ -24,7 +24,8 @@ Instance.prototype.run = function (call) {
   return run.call(this, call);
 };
 
-const engine = await Engine.open({ root: ".", model: chatCompletions({ baseUrl, contextWindow: 1_000_000 }) });
+const model = chatCompletions({ baseUrl, contextWindow: 1_000_000 });
+const engine = await Engine.open({ root: ".", model, http: new Social(socialUrl) });
 const me = { session: "main", role: "human", model: { provider: "local", model: "m" } };
 const typedMe = { ...me, role: { tag: "human" }, readOnly: false, unattended: false };
 

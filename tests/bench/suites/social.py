@@ -7,7 +7,6 @@ import asyncio
 import json
 import random
 import resource
-import subprocess
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -125,15 +124,5 @@ def p99(samples: list[float]) -> float:
 def run(bench: Bench) -> None:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    command = [str(bench.pbot), "social", "serve", "--port=0", "--data=data", f"--limit=onboards_per_ip={HOMES}"]
-    with (
-        bench.workspace() as workspace,
-        subprocess.Popen(command, cwd=workspace.root, env=workspace.env, stdout=subprocess.PIPE, text=True) as server,
-    ):
-        try:
-            assert server.stdout
-            url = server.stdout.readline().strip()
-            check(url, "pbot social serve did not start")
-            asyncio.run(measure(url, server.pid))
-        finally:
-            server.terminate()
+    with bench.social_server(onboards_per_ip=HOMES) as (url, pid):
+        asyncio.run(measure(url, pid))

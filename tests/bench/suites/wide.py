@@ -3,19 +3,19 @@
 One round of ordinary use, on a workspace of the usual size and on one ten times that. Times are wall, in ms.
 """
 
-import json
 import random
+import re
 import shutil
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-from harness import Bench, Workspace, check, interfaces, report, tools
+from harness import Bench, Workspace, check, interfaces, report, rounds, tools
 from harness.interfaces import Interface
+from harness.rounds import RECIPE, Use
 from harness.workload import Discussion
 
 INTERFACES = {
@@ -27,9 +27,6 @@ INTERFACES = {
 }
 SCALES = [1, 10]
 LISTED = 12
-RECIPE = str(tools.ROOT / "examples/review.recipe.json")
-# The arguments are the command, its action if it has any, and the fields.
-Use = Callable[..., Any]
 
 
 def user(interface: Interface, times: dict[str, list[float]]) -> Use:
@@ -64,74 +61,9 @@ def fill(workspace: Workspace, scale: int) -> None:
         use("history search", query="evidence")
 
 
-def use_agents_and_teams(use: Use, tag: str) -> None:
-    one, two = (use("agent start", name=f"{name}{tag}")["agentId"] for name in "AB")
-    for words, fields in [("agent send", {"message": "Look."}), ("chat", {"text": "More?"})]:
-        use(words, agentId=one, **fields)
-        use("agent wait", agentId=one)
-    for words in "agent status", "agent read", "records", "agent stop":
-        use(words, agentId=one)
-    use("agent resume", agentId=one, message="Again.")
-    use("agent wait", agentId=one)
-    use("agent rename", agentId=one, name=f"C{tag}")
-    use("agent switch", agentId=two, thinking="low")
-    team = use("team create", name=tag, brief="Why?", members=[{"agentId": a, "role": "r"} for a in (one, two)])
-    use("team run", teamId=team["teamId"], instruction="Say.", mode="parallel", rounds=1)
-    for words in "team wait", "team status", "team read", "team latest", "team-message read", "team pause":
-        use(words, teamId=team["teamId"])
-    for words in "post", "team-message post":
-        use(words, teamId=team["teamId"], text=f"A note through {words}.")
-    use("team close", teamId=team["teamId"])
-    for agent in one, two:
-        use("agent stop", agentId=agent)
-    if started := use("discuss start", instruction="Why?", members=[{"name": "D", "role": "r"}], rounds=1):
-        use("discuss wait", teamId=started["teamId"])
-        use("discuss stop", teamId=started["teamId"])
-
-
-def use_workflows(use: Use, tag: str) -> None:
-    workflow = json.loads(Path(RECIPE).read_text())["squad"]["id"]
-    member = {"id": tag, "name": tag, "systemPrompt": "", "provider": "local", "model": "m"}
-    use("workflow save-member", definition=member)
-    use("workflow save", definition={"id": tag, "name": tag, "members": [tag], "executionOrder": [tag]})
-    for words in "workflow versions", "workflow export":
-        use(words, workflowId=workflow)
-    use("workflow restore", workflowId=tag, version=1)
-    use("workflow import", file=RECIPE)
-    for command in "workflow", "dispatch":
-        run = use(f"{command} run", workflowId=tag, task=f"Do {tag} by {command}.")["id"]
-        for action in "wait", "show", "stop":
-            use(f"{command} {action}", runId=run)
-    use("workflow export-run", runId=run)
-    use("workflow wait", runId=use("workflow retry", runId=run)["id"])
-    use("workflow clear", runId=run)
-    use("workflow delete", workflowId=tag)
-    use("workflow delete-member", memberId=tag)
-
-
-def use_the_rest(use: Use, tag: str) -> None:
-    request = use("session send", text="Hello?", once=True)["requestId"]
-    use("session wait", requestId=request)
-    use("history read", id=use("history search", query="evidence")["matches"][0]["id"])
-    bot = use("tree create", name=tag, role="Watches otters.")["bot"]["botId"]
-    use("tree edit", bot=bot, prompt="Be brief.")
-    use("tree wait", requestId=use("tree send", bot=bot, text="Hello?")["requestId"])
-    use("tree wait", requestId=use("message_bot", bot=bot, message="Again?")["requestId"])
-    use("tree stop", bot=bot)
-    use("tree delete", bot=bot)
-    plain = (
-        "status,agent list,team list,workflow list,workflow members,workflow backup,workflow runs,workflow retention,"
-        "workflow mode,dispatch list,tree show,tree log,tree tidy,list_children,find_bots,timeline show,"
-        "timeline export,social show,session status,session list,session stop,session leave,inbox role,inbox fetch,"
-        "approval list,skills,history export,store check"
-    )
-    for words in plain.split(","):
-        use(words)
-
-
 @contextmanager
-def copy_of(bench: Bench, original: Workspace) -> Iterator[Workspace]:
-    with bench.workspace() as workspace:
+def copy_of(bench: Bench, original: Workspace, settings: str) -> Iterator[Workspace]:
+    with bench.workspace(settings) as workspace:
         for source, target in (original.root, workspace.root), (original.home, workspace.home):
             shutil.copytree(source, target, dirs_exist_ok=True)
         yield workspace
@@ -140,11 +72,25 @@ def copy_of(bench: Bench, original: Workspace) -> Iterator[Workspace]:
 def measure(bench: Bench, original: Workspace, name: str) -> dict[str, float]:
     report.progress(name)
     times: dict[str, list[float]] = defaultdict(list)
-    with copy_of(bench, original) as workspace, INTERFACES[name](workspace) as interface:
-        for number in range(bench.repeats):
-            for part in use_agents_and_teams, use_workflows, use_the_rest:
-                part(user(interface, times), f"t{number}")
+    with bench.social_server(rooms_per_ip=999, rooms_per_account=999, onboards_per_ip=999) as (url, _):
+        settings = f'[social]\nserver = "{url}"\n'
+        with copy_of(bench, original, settings) as workspace, INTERFACES[name](workspace) as interface:
+            use = user(interface, times)
+            for tag in (f"t{number}" for number in range(bench.repeats)):
+                rounds.use_agents_and_teams(use, tag)
+                rounds.use_workflows(use, tag)
+                rounds.use_history(use, tag)
+                rounds.use_the_tree(use, tag)
+                with bench.workspace(settings) as other, interfaces.cli(other) as friend:
+                    rounds.use_social(use, user(friend, defaultdict(list)), tag)
+                rounds.use_the_rest(use, tag)
     return {words: median(samples) for words, samples in times.items()}
+
+
+def untimed(timed: Iterable[str]) -> list[str]:
+    """The command reference's innermost headings that are not among `timed`."""
+    headings = re.findall(r"^###? (.+)", (tools.ROOT / "docs/commands.md").read_text(), re.MULTILINE)
+    return sorted({*headings} - {*timed} - {heading.split()[0] for heading in headings if " " in heading})
 
 
 def run(bench: Bench) -> None:
@@ -172,3 +118,4 @@ def run(bench: Bench) -> None:
             *map(row, slowest),
         ],
     )
+    report.paragraph(f"Not timed: {', '.join(f'`{words}`' for words in untimed(large['HTTP']))}.")
