@@ -60,7 +60,7 @@ def use_workflows(use: Use, tag: str) -> None:
 def use_history(use: Use, tag: str) -> None:
     use("history import", paths=[str(tools.ROOT / "tests/fixtures/history")])
     use("history read", id=use("history search", query="evidence")["matches"][0]["id"])
-    entries = [{"id": "a", "role": "user", "text": f"Otters of {tag}?", "timestamp": 1}]
+    entries = [{"id": "a", "role": "user", "text": f"Otters of {tag}?", "time": "2026-01-01T00:00:00Z"}]
     use("history feed", host="pi", sessionId=tag, exchanges=[{"entries": entries, "completed": True}])
     use("history forget", id=tag, host="pi")
 
