@@ -245,7 +245,7 @@ fn a_configured_key_in_a_persons_words_is_masked() {
 }
 
 #[test]
-fn lists_keep_every_live_specialist_and_open_team_but_only_the_newest_of_the_rest() {
+fn lists_keep_every_live_specialist_and_its_team_but_only_the_newest_of_the_rest() {
     let world = World::new();
     world.team(&["Old"]);
     for number in 0..62 {

@@ -111,10 +111,6 @@ fn seat_key(agent_id: &str) -> String {
     format!("seat/{agent_id}")
 }
 
-fn open_key(session: &str) -> String {
-    format!("open-teams/{session}")
-}
-
 fn index(session: &str) -> Log<String> {
     Log::new("teams", session)
 }
@@ -150,15 +146,16 @@ pub fn all(kernel: &Kernel, session: &str) -> Result<Teams> {
     Ok(Teams { teams: teams(kernel, session)?.iter().map(|team| view::status(kernel, team)).collect::<Result<_>>()? })
 }
 
-/// The open teams and the newest, oldest first.
+/// The teams of live specialists, and then the newest.
 pub fn recent(kernel: &Kernel, session: &str) -> Result<Teams> {
     const RECENT: u32 = 3;
-    let (open, newest) = (
-        kernel.store.get_or_default::<Vec<String>>(&open_key(session))?,
-        index(session).last_few(&kernel.store, RECENT)?,
-    );
-    let ids = open.iter().filter(|id| newest.iter().all(|new| **new != **id)).chain(newest.iter().map(Rc::as_ref));
-    Ok(Teams { teams: ids.map(|id| view::status(kernel, get(kernel, id)?.as_ref())).collect::<Result<_>>()? })
+    let mut ids = index(session).last_few(&kernel.store, RECENT)?;
+    for agent in agent::live(kernel)?.iter().filter(|agent| agent.session == session) {
+        if let Some(id) = kernel.store.get(&seat_key(&agent.id))?.filter(|id| !ids.contains(id)) {
+            ids.insert(0, id);
+        }
+    }
+    Ok(Teams { teams: ids.iter().map(|id| view::status(kernel, get(kernel, id)?.as_ref())).collect::<Result<_>>()? })
 }
 
 /// The open teams, one line each, for a coordinator whose conversation is compacted.
@@ -218,7 +215,6 @@ pub fn form(
         "\n\nDo not wait for replies: end your turn with your answer. Do not reveal your private conversation.",
     );
     index(session).append(&mut kernel.store, id.clone())?;
-    kernel.store.upsert(&open_key(session), |open: &mut Vec<String>| open.push(id.clone()))?;
     let (brief, briefing) = (Text::new(&mut kernel.store, brief), Text::new(&mut kernel.store, briefing));
     let team = Team {
         id: id.clone(),
@@ -268,7 +264,6 @@ fn close(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if !team.closed {
         team.members.iter().for_each(|member| kernel.store.delete(seat_key(&member.agent)));
         kernel.store.update(&key(&team.id), |team: &mut Team| team.closed = true)?;
-        kernel.store.upsert(&open_key(&team.session), |open: &mut Vec<String>| open.retain(|id| *id != team.id))?;
     }
     show(kernel, &team.id)
 }
