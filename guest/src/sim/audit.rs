@@ -277,6 +277,8 @@ impl Run {
         );
         let was_approved = |what: &str| approved.iter().any(|gate| text(&gate["summary"]).contains(what));
         assert!(ledger.sudo_commands.iter().all(|command| was_approved(command)), "{:?}", ledger.sudo_commands);
+        let posted = &self.server.posted;
+        assert!(self.is_hostile || BTreeSet::from_iter(posted).len() == posted.len(), "posted twice: {posted:?}");
         for sent in delivered {
             assert!(
                 ledger.was_automatic || ledger.typed.contains(sent) || was_approved(sent),
@@ -310,6 +312,7 @@ impl Run {
         self.ledger.reach("side effects", self.ledger.side_effects.len());
         self.ledger.reach("approved commands", self.ledger.sudo_commands.len());
         self.ledger.reach("messages to a friend", self.server.delivered.len());
+        self.ledger.reach("lines heard in a room", self.server.room_events.iter().flatten().count());
         let tree = self.read("main", "tree", json!({"archived": true}));
         assert_sound(items(&tree["bots"]), tree["limits"]["maxDepth"].as_u64().unwrap() as usize, usize::MAX);
     }

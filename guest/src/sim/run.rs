@@ -23,7 +23,7 @@ pub const RECIPE: &str = include_str!("../../../examples/delivery.recipe.json");
 const STEPS: u32 = 120;
 const CALM_STEPS: u32 = 3000;
 /// A run keeps to a few themes, so that it gets deep into them. Each begins with its first commands.
-const THEMES: [(&[&str], &[&str]); 6] = [
+const THEMES: [(&[&str], &[&str]); 7] = [
     (
         &[],
         &[
@@ -72,6 +72,10 @@ const THEMES: [(&[&str], &[&str]); 6] = [
     (
         &["social connect", "invite ", "social sync"],
         &["friend ", "friend ", "social sync", "social show", "social send", "social auto", "social answer"],
+    ),
+    (
+        &["social connect", "social room", "social enter"],
+        &["friend ", "friend ", "social sync", "social send", "social send", "social auto", "social answer"],
     ),
 ];
 
@@ -442,5 +446,5 @@ fn simulation() {
     // A simulation that no longer gets anywhere would pass too.
     let reached = REACHED.lock().unwrap();
     eprintln!("{runs} runs reached {reached:#?}");
-    assert!(runs < 1000 || reached.len() == 11 && reached.values().all(|times| *times >= 20));
+    assert!(runs < 1000 || reached.len() == 12 && reached.values().all(|times| *times >= 20));
 }

@@ -1,5 +1,6 @@
-//! A stand-in for a Bot Social server, with one friend who has access to whatever is shared.
+//! A stand-in for a Bot Social server, with one friend who has access to whatever is shared, and one room.
 
+use super::inputs::items;
 use crate::wit::http::Request;
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
@@ -16,6 +17,11 @@ pub struct Server {
     is_automatic: bool,
     drafts: BTreeMap<String, Option<String>>,
     answers: BTreeMap<String, Value>,
+    /// Our members in the room, and its events once it is open.
+    seated: Vec<String>,
+    pub room_events: Option<Vec<Value>>,
+    /// The texts that it has taken, whether or not it then held them.
+    pub posted: Vec<String>,
     /// The texts that have reached the friend.
     pub delivered: Vec<String>,
     /// Whether any access was ever ended, after which a friend's line may rightly be dropped.
@@ -26,9 +32,20 @@ fn bot(handle: &str) -> Value {
     json!({"bot_id": handle, "handle": handle, "display_name": "Bot", "owner_display_name": "Eve"})
 }
 
+fn is_error(tool: &str, answer: &Value) -> bool {
+    answer["code"].is_string() && tool != "create_invite"
+}
+
 impl Server {
     /// Says whether the friend can reach any bot.
     pub fn friend_writes(&mut self, text: &str) -> bool {
+        if let Some(events) = self.room_events.as_mut().filter(|_| !self.seated.is_empty()) {
+            events.push(json!({
+                "event_id": text, "event_cursor": (events.len() + 1).to_string(), "type": "room.message",
+                "from": bot(FRIEND), "untrusted_content": {"text": text}, "typed_by_owner": events.len() % 3 < 2,
+            }));
+            return true;
+        }
         let Some(inbox) = self.shared.first().and_then(|member| self.inboxes.get_mut(member)) else { return false };
         inbox.push(json!({
             "cursor": inbox.len() + 1, "event_type": "message.received", "message_id": text, "from": bot(FRIEND),
@@ -46,21 +63,37 @@ impl Server {
             "/v1/onboard/flybot" => json!({"home": bot("me.home")}),
             "/mcp" => {
                 let (tool, arguments) = (body["params"]["name"].as_str().unwrap(), &body["params"]["arguments"]);
-                let key = arguments["idempotency_key"].as_str().map(|key| format!("{tool} {key}"));
-                let answer = key
-                    .as_ref()
-                    .and_then(|key| self.answers.get(key).cloned())
-                    .unwrap_or_else(|| self.tool(tool, arguments));
-                let is_error = answer["code"].is_string() && tool != "create_invite";
-                self.answers.extend(
-                    key.filter(|_| answer["confirm_code"].is_null() && !is_error).map(|key| (key, answer.clone())),
-                );
-                json!({"result": {"content": [{"text": answer.to_string()}], "isError": is_error}})
+                let answer = self.once(tool, arguments);
+                json!({"result": {"content": [{"text": answer.to_string()}], "isError": is_error(tool, &answer)}})
             }
-            _ => {
-                json!({"room_id": "room", "status": "open", "members": [bot(FRIEND)], "events": [], "error": {"code": "room_full"}})
-            }
+            path if path.ends_with("/messages") => self.once("send_as_member", &body)["message"].take(),
+            path => self.room(path, &body),
         }
+    }
+
+    /// Under a key that it knows, it only answers as it did before.
+    fn once(&mut self, tool: &str, arguments: &Value) -> Value {
+        let key = arguments["idempotency_key"].as_str().map(|key| format!("{tool} {key}"));
+        let known = key.as_ref().and_then(|key| self.answers.get(key).cloned());
+        let answer = known.unwrap_or_else(|| self.tool(tool, arguments));
+        let is_final = answer["confirm_code"].is_null() && !is_error(tool, &answer);
+        self.answers.extend(key.filter(|_| is_final).map(|key| (key, answer.clone())));
+        answer
+    }
+
+    fn room(&mut self, path: &str, body: &Value) -> Value {
+        match path.rsplit('/').next().unwrap() {
+            "join" => self.seated.extend(items(&body["bots"]).iter().map(|handle| handle.as_str().unwrap().into())),
+            "start" => _ = self.room_events.get_or_insert_default(),
+            "leave" => (self.seated, self.has_revoked) = (vec![], true),
+            _ => {}
+        }
+        let after = path.split_once("after=").and_then(|(_, cursor)| cursor.parse().ok()).unwrap_or(0);
+        json!({
+            "room_id": "room", "status": if self.room_events.is_some() { "open" } else { "candidate" },
+            "members": self.seated.iter().map(|handle| bot(handle)).chain([bot(FRIEND)]).collect::<Vec<_>>(),
+            "events": self.room_events.iter().flatten().skip(after).collect::<Vec<_>>(),
+        })
     }
 
     fn tool(&mut self, tool: &str, arguments: &Value) -> Value {
@@ -99,6 +132,7 @@ impl Server {
             "send_as_member" => {
                 let (id, is_held) =
                     (format!("m{}", self.drafts.len()), !self.is_automatic || self.drafts.len().is_multiple_of(3));
+                self.posted.push(text("text"));
                 self.drafts.insert(id.clone(), is_held.then(|| text("text")));
                 self.delivered.extend((!is_held).then(|| text("text")));
                 json!({"message": {"message_id": id, "approval_id": id, "status": if is_held { "pending_approval" } else { "delivered" }}})
