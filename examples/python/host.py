@@ -127,7 +127,7 @@ def run(name: str, **fields: object) -> Any:
     """Runs a command to its end, ticking the engine for as long as it is pending."""
     route = record(provider="local", model=model_name)
     ceilings = {"read_only": True, "unattended": True, "max_tokens": None, "max_calls": None}
-    caller = record(session="main", role=Variant("human"), call_id=None, model=route, **ceilings)
+    caller = record(session="main", role=Variant("human"), call_id=None, model=route, thinking=None, **ceilings)
     continuation = None
     while True:
         has_news.clear()

@@ -30,6 +30,21 @@ test("numbers and strings from JavaScript are refused, not coerced", async (t) =
   assert.deepEqual(await call("agent", { action: "list" }), { agents: [] });
 });
 
+test("a specialist inherits the caller's effort only with its model", async (t) => {
+  const efforts: Record<string, string | undefined> = {};
+  const complete: Model["complete"] = async ({ route, thinking }) => {
+    efforts[route.model] = thinking;
+    return saying("done");
+  };
+  const { engine, settled } = await (await embed(t)).open({ model: { describe: () => INFO, complete } });
+  const caller = { ...ME, thinking: "high" };
+  await engine.call(caller, "agent", { action: "start", name: "Same", message: "go" });
+  await engine.call(caller, "agent", { action: "start", name: "Other", message: "go", model: "other" });
+  await Promise.all(["Same", "Other"].map((name) => settled(name)));
+  assert.deepEqual(efforts, { m: "high", other: undefined });
+  assert.equal(JSON.parse((await engine.call(caller, "status", {})).json).model.reasoningEffort, "high");
+});
+
 test("a component with another interface version is refused with both named", async (t) => {
   const { scratch } = await embed(t);
   const file = join(scratch.base, "other.wasm");

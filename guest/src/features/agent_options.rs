@@ -40,9 +40,7 @@ pub fn configure(kernel: &Kernel, call: &Call, has_task: bool) -> Result<Config>
     }
     let route = choose_route(args.maybe_text(&PROVIDER), args.maybe_text(&MODEL), caller.model.as_ref())?;
     let is_inherited = caller.model.as_ref() == Some(&route);
-    let parent_thinking =
-        call.origin.tool_user.filter(|_| is_inherited).and_then(|user| user.agent.config.thinking.as_deref());
-    let thinking = args.maybe_text(&toolbox::THINKING).or(parent_thinking);
+    let thinking = args.maybe_text(&toolbox::THINKING).or(caller.thinking.as_deref().filter(|_| is_inherited));
     let by_person = caller.role == Role::Human;
     let scripted = match kernel.host.model_describe(&route, thinking) {
         Ok(info) if info.listed || is_inherited || by_person => info.scripted,

@@ -52,6 +52,9 @@ fn status(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         "history": history.json, "agents": agents.agents, "teams": teams.teams, "approvals": approvals.approvals,
         "tree": tree.json, "social": social.json,
     });
+    if let Some((_, effort)) = model.as_ref().zip(call.origin.caller.thinking.as_deref()) {
+        json["model"]["reasoningEffort"] = effort.into();
+    }
     if let Some(earlier) = agents.earlier {
         json["earlierAgents"] = earlier.get().into();
     }

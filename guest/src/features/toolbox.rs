@@ -223,6 +223,7 @@ impl Equipment for Toolbox {
                     // Models reuse their own call ids from one turn to the next.
                     call_id: Some(format!("{}.{}", by.call.seq, by.call.part)),
                     model: Some(config.route.clone()),
+                    thinking: config.thinking.clone(),
                     read_only: by.is_read_only(),
                     unattended: by.authority.unattended,
                     max_tokens: None,

@@ -6,6 +6,7 @@ use super::cycle::Cycle;
 use super::errand::Errand;
 use super::gate::Gate;
 use super::run::Run;
+use crate::wit::types::Route;
 use std::rc::Rc;
 
 #[derive(Clone)]
@@ -17,6 +18,11 @@ pub enum Fact {
     /// A person gave input to an agent.
     HumanInput {
         agent: Rc<Agent>,
+    },
+    /// A main session that the host itself runs was written to or ended, or, with its model, has answered.
+    HostedTurn {
+        session: String,
+        answered_by: Option<Route>,
     },
     /// A run has stopped scheduling, or its last step in flight has since ended.
     RunHalted {

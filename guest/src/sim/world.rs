@@ -25,6 +25,7 @@ pub fn person() -> Caller {
         role: Role::Human,
         call_id: None,
         model: Some(Route { provider: "sim".into(), model: "m".into() }),
+        thinking: None,
         read_only: false,
         unattended: false,
         max_tokens: None,

@@ -12,6 +12,8 @@ export interface Caller {
   role: "human" | "coordinator";
   /** The session's model, which new specialists inherit. */
   model?: types.Route;
+  /** Its reasoning effort, which they inherit only with it. */
+  thinking?: string;
   callId?: string;
   readOnly?: boolean;
   unattended?: boolean;
@@ -46,13 +48,14 @@ export function optional<T>(check: (name: string, value: unknown) => T, name: st
 }
 
 export function checkCaller(caller: Caller): types.Caller {
-  const { session, role, model, callId, readOnly, unattended, maxTokens, maxCalls, ...unknown } = caller;
+  const { session, role, model, thinking, callId, readOnly, unattended, maxTokens, maxCalls, ...unknown } = caller;
   if (Object.keys(unknown).length > 0) refuse("the caller", "free of unknown fields", unknown);
   if (role !== "human" && role !== "coordinator") refuse("role", "human or coordinator", role);
   return {
     session: text("session", session),
     role: { tag: role },
     model: model && { provider: text("model.provider", model.provider), model: text("model.model", model.model) },
+    thinking: optional(text, "thinking", thinking),
     callId: optional(text, "callId", callId),
     readOnly: flag("readOnly", readOnly),
     unattended: flag("unattended", unattended),

@@ -95,6 +95,7 @@ impl Caller {
             role: Role::Human,
             call_id: None,
             model,
+            thinking: None,
             read_only: false,
             unattended: false,
             max_tokens: None,

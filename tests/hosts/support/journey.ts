@@ -5,7 +5,8 @@ import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { after, before, test } from "node:test";
 import { DOT_PNG, type Harness, KEY } from "./harness.ts";
-import { ModelServer } from "./model.ts";
+import { ModelServer, SUMMARY } from "./model.ts";
+import { until } from "./scratch.ts";
 
 const NOTICE = "[pbot notice, not from the user]";
 
@@ -204,6 +205,12 @@ export async function journey(name: string, host: Harness) {
     assert.match((await model.coordinator()).say("That they taste bad.").lastResult, /Sloes are bitter/);
     await host.idle();
     assert.equal((await ok('history search "taste bad"')).total, 1);
+  });
+
+  test("the host's own exchanges are summarised after a turn, unasked", async () => {
+    const search = `history search "${SUMMARY}" --host ${name}`;
+    const found = await until("a summary is written", async () => (await ok(search)).matches[0]);
+    assert.partialDeepStrictEqual(found, { host: name, kind: "summary", ready: true });
   });
 
   test("python setup says why it failed, and then builds what the command line accepts", async () => {

@@ -18,6 +18,8 @@ interface Body {
   tools?: { function: { name: string } }[];
 }
 
+export const SUMMARY = "In brief, medlars.";
+
 const USAGE = { prompt_tokens: 100, completion_tokens: 10, prompt_tokens_details: { cached_tokens: 40 } };
 
 let lastCallId = 0;
@@ -117,7 +119,11 @@ export class ModelServer {
   readonly waiting: Request[] = [];
   readonly #server = createServer(async (request, response) => {
     const body = await json(request).catch(() => undefined);
-    if (body) this.waiting.push(new Request(body as Body, response));
+    if (!body) return;
+    const asked = new Request(body as Body, response);
+    // These come whenever a session has had enough turns.
+    if (asked.texts[0]?.startsWith("You write summaries")) asked.say(SUMMARY);
+    else this.waiting.push(asked);
   });
 
   static async start(): Promise<ModelServer> {

@@ -12,6 +12,7 @@ use crate::features::toolbox::hosted_role;
 use crate::features::{Routed, route_message};
 use crate::kernel::agent::{self, Life};
 use crate::kernel::cycle::Ending;
+use crate::kernel::fact::Fact;
 use crate::kernel::notice::{self, Notice};
 use crate::kernel::{Kernel, mandate, run};
 use crate::wit::agent::CycleCause;
@@ -45,6 +46,8 @@ pub const INBOX: Command = Command {
             prompted,
         )
         .callers(Callers::Human),
+        Action::new("answered", "Its turn ended normally: summaries may be written.", &[], &[], answered)
+            .callers(Callers::Human),
         Action::new("aborted", "Its turn was aborted: pause its teams, and let nothing wake it.", &[], &[], aborted)
             .callers(Callers::Human),
         Action::new("closed", "Its session closed: pause its teams and stop its specialists.", &[], &[], closed)
@@ -122,6 +125,7 @@ fn saved(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     set_alarm(kernel, call.session(), Some(Alarm::Set))?;
+    kernel.note(Fact::HostedTurn { session: call.session().into(), answered_by: None });
     let authority = call.authority(kernel, 0)?;
     mandate::note_prompt(kernel, call.session(), authority.clone());
     let Some(text) = call.args.maybe_text(&TEXT) else { return noted(call) };
@@ -131,6 +135,13 @@ fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         json: json!({"sessionId": call.session(), "runId": foreground_run, "note": note, "warnings": warnings}),
         text: "Noted.".into(),
     })
+}
+
+fn answered(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
+    // With nobody there, the host is about to leave.
+    let answered_by = call.origin.caller.model.clone().filter(|_| !call.origin.caller.unattended);
+    kernel.note(Fact::HostedTurn { session: call.session().into(), answered_by });
+    noted(call)
 }
 
 fn aborted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
@@ -151,5 +162,6 @@ fn halt(kernel: &mut Kernel, session: &str, reason: &str) -> Result<()> {
     for run in run::open(kernel)?.iter().filter(|run| run.session == session) {
         run::pause(kernel, &run.id, PauseCause::CoordinatorStopped, reason.into())?;
     }
+    kernel.note(Fact::HostedTurn { session: session.into(), answered_by: None });
     set_alarm(kernel, session, None)
 }

@@ -22,6 +22,7 @@ export interface Message {
 export interface Selection {
   provider: string;
   model: string;
+  reasoningEffort?: string;
 }
 
 export interface Header {

@@ -119,6 +119,7 @@ export function apply(ctx: Context, config?: Record<string, unknown> | null): vo
 
   ctx.on("session/event", (session, { type, data }) => {
     if (type === "turn/end" && data.reason?.kind === "aborted") sessions.get(session.id)?.aborted();
+    if (type === "turn/end" && data.reason?.kind === "completed") sessions.get(session.id)?.answered();
   });
 
   ctx.on("agent/status", ({ agent, status }) => {

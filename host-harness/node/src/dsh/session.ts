@@ -58,7 +58,7 @@ export function dshSession(ctx: Context, agent: Agent, models: DshModels): Sessi
       const chosen = own ?? ctx.get("agentDefaultModel")?.currentSelection();
       const route = chosen && { provider: chosen.provider, model: chosen.model };
       await models.survey(route);
-      return route;
+      return { model: route, thinking: chosen?.reasoningEffort };
     },
     isIdle: () => agent.status === "idle",
     async receipts() {
@@ -69,6 +69,10 @@ export function dshSession(ctx: Context, agent: Agent, models: DshModels): Sessi
     },
     wake: (notices) => agent.followup(noticeMessage(notices)),
     ask: (approval, signal) => ask(ctx, agent, approval, signal),
+    async log() {
+      await ctx.sessions.flush(session);
+      return ctx.get("sessionPersistence")?.locate?.(session.header)?.path;
+    },
     async logs() {
       const persistence = ctx.get("sessionPersistence");
       await ctx.sessions.flush(session);

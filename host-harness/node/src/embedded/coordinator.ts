@@ -6,7 +6,6 @@ import { catalog } from "../catalog.ts";
 import type { CallOptions, Change, Engine } from "../engine.ts";
 import { messageOf, PbotError } from "../errors.ts";
 import type { Caller } from "../validate.ts";
-import type { types } from "../wit.ts";
 import { type Attachment, withAttachments } from "./attachments.ts";
 import { commands, help, parse } from "./words.ts";
 import type { Workspace } from "./workspace.ts";
@@ -45,8 +44,8 @@ export interface Session {
   id: string;
   /** Nobody is there to ask. */
   unattended: boolean;
-  /** Its model. Once this resolves, the lent `Model` can describe it. */
-  model(): Promise<types.Route | undefined>;
+  /** Its model and effort. Once this resolves, the lent `Model` can describe them. */
+  model(): Promise<Pick<Caller, "model" | "thinking">>;
   isIdle(): boolean;
   /** The receipts in its saved log. */
   receipts(): Promise<string[]>;
@@ -54,6 +53,8 @@ export interface Session {
   wake(notices: Notices): void;
   /** Asks the person. Nothing means that they put it off. */
   ask(approval: Approval, signal: AbortSignal): Promise<Decision | undefined>;
+  /** Its own file, once all so far is in it. */
+  log(): Promise<string | undefined>;
   /** The files of every main session that the host has had in this workspace. */
   logs(): Promise<string[]>;
 }
@@ -167,6 +168,15 @@ export class Coordinator {
     return this.#role ?? catalog.coordinatorRole;
   }
 
+  answered(): Promise<unknown> {
+    return this.#inTurn(async () => {
+      const log = this.workspace.current && (await this.#session.log());
+      if (!log) return;
+      await this.#archive([log]);
+      await this.#call("human", "inbox", { action: "answered" });
+    });
+  }
+
   aborted(): Promise<unknown> {
     return this.#inTurn(() => {
       this.#prompt = this.#awaitedRun = undefined;
@@ -221,14 +231,14 @@ export class Coordinator {
   }
 
   async #call(role: Caller["role"], name: string, input: object | string, options: CallOptions = {}) {
-    const caller = { ...this.#caller(role), model: await this.#session.model(), callId: randomUUID() };
-    if (name === "history") await this.#archive(options.signal);
+    const caller = { ...this.#caller(role), ...(await this.#session.model()), callId: randomUUID() };
+    if (name === "history") await this.#archive(await this.#session.logs(), options.signal);
     return (await this.#open()).call(caller, name, input, options);
   }
 
   /** The engine reads each host's own files, so all that it needs is the names of those that have changed. */
-  async #archive(signal: AbortSignal | undefined): Promise<void> {
-    const changed = (await this.#session.logs()).flatMap((path) => {
+  async #archive(logs: string[], signal?: AbortSignal): Promise<void> {
+    const changed = logs.flatMap((path) => {
       const found = statSync(path, { throwIfNoEntry: false });
       const stamp = `${found?.size} ${found?.mtimeMs}`;
       return found && this.#archived.get(path) !== stamp ? [{ path, stamp }] : [];
@@ -245,7 +255,7 @@ export class Coordinator {
     const input = { action: "prompted", text: this.#prompt.text?.toWellFormed() };
     // The text is given once, so that an engine that is opened again starts no second run for it.
     this.#prompt = { toldTo: engine };
-    const caller = { ...this.#caller("human"), model: await this.#session.model() };
+    const caller = { ...this.#caller("human"), ...(await this.#session.model()) };
     return JSON.parse((await engine.call(caller, "inbox", input)).json);
   }
 

@@ -79,6 +79,7 @@ export default function pbot(pi: ExtensionAPI): void {
   // Entries go straight into the log, so no notice waits in a queue that an abort could keep or drop.
   pi.on("turn_end", async (event, ctx) => {
     const goesOn = event.outcome === "completed" && event.toolResults.length > 0;
+    if (event.outcome === "completed" && !goesOn) coordinator(ctx).answered();
     const notices = goesOn ? await coordinator(ctx).notices() : undefined;
     return notices && { entries: [...event.entries, { type: "custom_message", ...noticeMessage(notices) }] };
   });

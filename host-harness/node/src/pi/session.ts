@@ -71,7 +71,10 @@ export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPy
   return new Coordinator(workspace, {
     id: log.getSessionId(),
     unattended: !ctx.hasUI,
-    model: async () => ctx.model && { provider: ctx.model.provider, model: ctx.model.id },
+    model: async () => ({
+      model: ctx.model && { provider: ctx.model.provider, model: ctx.model.id },
+      thinking: ctx.model?.reasoning ? pi.getThinkingLevel() : undefined,
+    }),
     isIdle: () => ctx.isIdle(),
     receipts: async () =>
       log.getEntries().flatMap((entry) => {
@@ -84,6 +87,7 @@ export function attach(pi: ExtensionAPI, ctx: ExtensionContext, python: SharedPy
       dialogs = Promise.allSettled([decided]);
       return decided;
     },
+    log: async () => log.getSessionFile(),
     async logs() {
       const sessions = await SessionManager.list(root, log.getSessionDir() || undefined);
       return sessions.filter(({ cwd }) => cwd === root).map(({ path }) => path);

@@ -1,5 +1,6 @@
 //! Writing the pending summaries of some sessions, lowest level first.
 
+use super::Due;
 use crate::api::dates::iso;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::{head, utf16_len};
@@ -30,8 +31,8 @@ Write only the summary, in the conversation's own language: 300 to 600 Chinese c
 pub struct Job {
     /// Holds its budget, and serves as its id.
     pub authority: Authority,
-    /// The main session whose request led to it, if no person asked for it.
-    pub unasked_for: Option<String>,
+    /// What led to it, if no person asked for it.
+    pub(super) unasked_for: Option<Due>,
     /// How many summaries were pending when it began.
     pub wanted: u32,
     pub written: u32,
@@ -64,7 +65,7 @@ struct Task {
 }
 
 impl Job {
-    pub fn new(kernel: &mut Kernel, caller: &Caller, all: Vec<u32>, unasked_for: Option<String>) -> Result<Self> {
+    pub(super) fn new(kernel: &mut Kernel, caller: &Caller, all: Vec<u32>, unasked_for: Option<Due>) -> Result<Self> {
         let Some(route) = caller.model.clone() else { refuse!(NoModel, "no model is configured") };
         let (mut wanted, mut sessions) = (0, vec![]);
         for number in all {

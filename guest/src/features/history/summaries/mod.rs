@@ -16,7 +16,7 @@ use crate::kernel::{Kernel, agent, mandate, run};
 use crate::wit::agent::CycleState;
 use crate::wit::command::{Fraction, Pending};
 use crate::wit::history::SourceHost;
-use crate::wit::types::{Caller, Role, Usage};
+use crate::wit::types::{Caller, Role, Route, Usage};
 use job::Job;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -37,10 +37,18 @@ pub const SUMMARIZE: Action =
 struct Organizer {
     /// Of every summary call ever made here.
     usage: Usage,
-    /// The session whose coordinator has ended a turn normally, and whose summaries are thus due.
-    due: Option<String>,
+    due: Option<Due>,
     /// The latest. It is kept when over, for the command that awaits it.
     job: Option<Job>,
+}
+
+/// A session whose coordinator has ended a turn normally, and whose summaries may thus be written.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+struct Due {
+    session: String,
+    route: Route,
+    /// The host runs that coordinator, and stays up by itself.
+    is_hosted: bool,
 }
 
 impl Organizer {
@@ -69,11 +77,11 @@ fn with_open_job(
     kernel.store.update(KEY, |organizer: &mut Organizer| (organizer.job, organizer.usage) = (Some(job), usage))
 }
 
-fn set_due(kernel: &mut Kernel, due: Option<&String>) -> Result<()> {
-    if Organizer::get(&kernel.store)?.due.as_ref() == due {
+fn set_due(kernel: &mut Kernel, due: Option<Due>) -> Result<()> {
+    if Organizer::get(&kernel.store)?.due == due {
         return Ok(());
     }
-    kernel.store.upsert(KEY, |organizer: &mut Organizer| organizer.due = due.cloned())
+    kernel.store.upsert(KEY, |organizer: &mut Organizer| organizer.due = due)
 }
 
 pub fn cancel(kernel: &mut Kernel, why: &str) -> Result<()> {
@@ -85,7 +93,12 @@ pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     match fact {
         Fact::HumanInput { .. } => cancel(kernel, "a person wrote to an agent"),
         Fact::CycleEnded { agent, cycle } if agent.is_main() => {
-            set_due(kernel, (cycle.state() == CycleState::Completed).then_some(&agent.session))
+            let due = Due { session: agent.session.clone(), route: agent.config.route.clone(), is_hosted: false };
+            set_due(kernel, (cycle.state() == CycleState::Completed).then_some(due))
+        }
+        Fact::HostedTurn { answered_by: None, .. } => cancel(kernel, "a person wrote to the coordinator, or left"),
+        Fact::HostedTurn { session, answered_by: Some(route) } => {
+            set_due(kernel, Some(Due { session: session.clone(), route: route.clone(), is_hosted: true }))
         }
         _ => Ok(()),
     }
@@ -105,13 +118,15 @@ fn is_quiet(kernel: &Kernel) -> Result<bool> {
 pub fn organize(kernel: &mut Kernel, is_attended: fn(&Kernel, &str) -> Result<bool>) -> Result<()> {
     let organizer = Organizer::get(&kernel.store)?;
     let job = organizer.open_job();
-    let Some(session) = organizer.due.as_ref().or(job.and_then(|job| job.unasked_for.as_ref())) else { return Ok(()) };
+    let Some(due) = organizer.due.as_ref().or(job.and_then(|job| job.unasked_for.as_ref())) else { return Ok(()) };
     if job.is_some_and(|job| job.unasked_for.is_none()) {
         return set_due(kernel, None);
     }
-    let stays_up = is_attended(kernel, session)? || agent::live(kernel)?.iter().any(|agent| !agent.is_main());
-    let main = agent::main(kernel, session)?.filter(|main| main.is_live() && (stays_up || main.has_work()));
-    let Some(main) = main else { return cancel(kernel, "the owner is leaving") };
+    let (session, main) = (&due.session, agent::main(kernel, &due.session)?);
+    let is_busy = is_attended(kernel, session)? || agent::live(kernel)?.iter().any(|agent| !agent.is_main());
+    if !due.is_hosted && !main.as_ref().is_some_and(|main| main.is_live() && (is_busy || main.has_work())) {
+        return cancel(kernel, "the owner is leaving");
+    }
     if job.is_some_and(Job::is_calling) || !is_quiet(kernel)? {
         return Ok(());
     }
@@ -121,20 +136,24 @@ pub fn organize(kernel: &mut Kernel, is_attended: fn(&Kernel, &str) -> Result<bo
             return Ok(());
         }
         let mut sessions = vec![];
-        for agent in agent::specialists(kernel, session)?.iter().chain([&main]) {
+        for agent in agent::specialists(kernel, session)?.iter().chain(&main) {
             sessions.extend(archive::native(&kernel.store, Some(SourceHost::Pbot), own::session_id(agent))?);
+        }
+        for host in [SourceHost::Pi, SourceHost::Dsh].into_iter().filter(|_| due.is_hosted) {
+            sessions.extend(archive::native(&kernel.store, Some(host), session)?);
         }
         let caller = Caller {
             session: session.clone(),
             role: Role::Coordinator,
             call_id: None,
-            model: Some(main.config.route.clone()),
+            model: Some(due.route.clone()),
+            thinking: None,
             read_only: true,
             unattended: true,
             max_tokens: None,
             max_calls: Some(UNASKED_CALLS),
         };
-        let job = Job::new(kernel, &caller, sessions, Some(session.clone()))?;
+        let job = Job::new(kernel, &caller, sessions, Some(due.clone()))?;
         kernel.store.update(KEY, |organizer: &mut Organizer| organizer.job = Some(job))?;
     }
     set_due(kernel, None)?;
