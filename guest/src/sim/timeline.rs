@@ -71,6 +71,8 @@ fn the_figures_are_those_of_the_known_delays_and_no_text_is_kept() {
         })
     );
     assert_eq!((timeline["active"].as_array().unwrap().len(), &timeline["coverage"]["complete"]), (1, &json!(true)));
+    // Time before the recording began is not counted as idle.
+    assert_eq!(world.call("timeline", json!({"windowMs": 60_000}))["utilization"], timeline["utilization"]);
 
     // A window that begins inside Travel's tool call counts only what it covers.
     world.pass(5000);

@@ -62,8 +62,8 @@ pub struct Edge {
     pub total_wait_ms: u64,
 }
 
-/// `model_ms` is turn time outside tool calls, not a model's latency. `idle_ms` is time with no
-/// running turn, which says nothing of waiting.
+/// `model_ms` is turn time outside tool calls, not a model's latency. `idle_ms` is recorded time
+/// with no running turn, which says nothing of waiting.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Utilization {
@@ -111,8 +111,9 @@ impl Timeline {
         lanes.sort_by_key(|lane| lane.kind != "you");
         let moments = exchanges.iter().map(|exchange| (exchange.sent_at, exchange.sent_at));
         let active = union(turns.iter().map(|turn| (turn.start, turn.end)).chain(moments), (from, to), QUIET_MS);
+        let recorded = (since.unwrap_or(from).max(from).min(to), to);
         let (rounds, edges, utilization) =
-            (rounds(&exchanges), edges(&exchanges), utilization(&lanes, &turns, (from, to)));
+            (rounds(&exchanges), edges(&exchanges), utilization(&lanes, &turns, recorded));
         let truncated = turns.len() > MAX_TURNS || exchanges.len() > MAX_EXCHANGES;
         turns.drain(..turns.len().saturating_sub(MAX_TURNS));
         exchanges.drain(..exchanges.len().saturating_sub(MAX_EXCHANGES));

@@ -49,12 +49,10 @@ impl Timeline {
     }
 
     fn swimlanes(&self) -> String {
-        let unrecorded = self.coverage.since.map_or(0, |since| since.saturating_sub(self.from));
         let row = |lane: &Lane| {
             let used = self.utilization.iter().find(|used| used.lane == lane.id);
-            let [model, tools, idle] = used
-                .map(|used| [used.model_ms, used.tool_ms, used.idle_ms.saturating_sub(unrecorded)].map(duration))
-                .unwrap_or_default();
+            let [model, tools, idle] =
+                used.map(|used| [used.model_ms, used.tool_ms, used.idle_ms].map(duration)).unwrap_or_default();
             [preview(&lane.name, 20), self.bar(lane), model, tools, idle]
         };
         let scale = format!(" {} active", duration(self.active_ms()));

@@ -117,10 +117,8 @@ export function Waits({ timeline: { edges, exchanges }, name }: { timeline: Time
   );
 }
 
-export function Utilisation({ timeline: { utilization, from, coverage }, name }: { timeline: Timeline; name: Namer }) {
+export function Utilisation({ timeline: { utilization }, name }: { timeline: Timeline; name: Namer }) {
   const busiest = Math.max(1, ...utilization.map(({ busyMs }) => busyMs));
-  // The time before recording began is not known to have been without a turn.
-  const unknownMs = Math.max(0, (coverage.since ?? from) - from);
   const part = (series: string, ms: number) => <i class={series} style={{ width: `${(100 * ms) / busiest}%` }} />;
   return (
     <Card title={t.utilisation}>
@@ -135,7 +133,7 @@ export function Utilisation({ timeline: { utilization, from, coverage }, name }:
             {part("series0", modelMs)}
             {part("series2", toolMs)}
           </div>,
-          ...[modelMs, toolMs, Math.max(0, idleMs - unknownMs)].map(lasting),
+          ...[modelMs, toolMs, idleMs].map(lasting),
         ]}
       />
     </Card>
