@@ -4,7 +4,8 @@ import assert from "node:assert/strict";
 import * as fs from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import type { Caller, Model, Tools, wit } from "../../host-harness/node/lib/index.js";
+import { judgePatch } from "../../host-harness/node/lib/embedded/write-guard.js";
+import type { Caller, Model, Setup, Tools, wit } from "../../host-harness/node/lib/index.js";
 import { embed, ME } from "./support/embedding.ts";
 import { KEY } from "./support/harness.ts";
 import { PROJECT, run, until } from "./support/scratch.ts";
@@ -43,6 +44,15 @@ test("a specialist inherits the caller's effort only with its model", async (t) 
   await Promise.all(["Same", "Other"].map((name) => settled(name)));
   assert.deepEqual(efforts, { m: "high", other: undefined });
   assert.equal(JSON.parse((await engine.call(caller, "status", {})).json).model.reasoningEffort, "high");
+});
+
+test("a host's patch gets the strictest verdict on its files, and is asked about if it names none", async (t) => {
+  const { root } = (await embed(t)).scratch;
+  const judge = (...lines: string[]) => judgePatch({ root } as Setup, root, { patch: lines.join("\r\n") }).kind;
+  assert.equal(judge("*** Begin Patch", "*** Add File: a.txt", "+*** Add File: ../b"), "allow");
+  assert.equal(judge("*** Update File: a.txt", "*** Move to: ../b.txt"), "ask");
+  assert.equal(judge("*** Add File: ../b.txt", "*** Delete File: .pbot/store.db"), "deny");
+  assert.equal(judge("--- a/x", "+++ b/../x"), "ask");
 });
 
 test("a component with another interface version is refused with both named", async (t) => {

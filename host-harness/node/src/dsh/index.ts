@@ -3,7 +3,7 @@
 import { catalog } from "../catalog.ts";
 import type { Attachment } from "../embedded/attachments.ts";
 import type { Coordinator } from "../embedded/coordinator.ts";
-import { absolute, judgeWrite } from "../embedded/write-guard.ts";
+import { absolute, judgePatch, judgeWrite } from "../embedded/write-guard.ts";
 import type { Setup } from "../engine.ts";
 import { messageOf } from "../errors.ts";
 import type { Agent, Block, Context, Execution, Permission } from "./api.ts";
@@ -26,6 +26,8 @@ function writtenPath({ name, arguments: input }: Execution): unknown {
 function guardWrite(sessions: Sessions, execution: Execution): Permission {
   const path = writtenPath(execution);
   const cwd = execution.agent?.session.header.cwd;
+  if (cwd && execution.name === "apply_patch")
+    return judgePatch(sessions.workspace(cwd).setup, cwd, execution.arguments);
   if (typeof path !== "string" || !cwd) return { kind: "allow" };
   return judgeWrite(sessions.workspace(cwd).setup, absolute(cwd, path));
 }

@@ -20,3 +20,12 @@ export function judgeWrite({ root, hidden }: Setup, given: string): Verdict {
   if (refusal) return { kind: "deny", reason: refusal };
   return zone === "outside" ? { kind: "ask", reason: `${path} is outside the workspace ${root}` } : { kind: "allow" };
 }
+
+/** The strictest verdict on the files that an `apply_patch` call names, in whichever of its arguments. */
+export function judgePatch(setup: Setup, cwd: string, input: unknown): Verdict {
+  const texts = [input, ...Object.values(input ?? {})].filter((value) => typeof value === "string");
+  const headers = texts.flatMap((text) => [...text.matchAll(/^\s*\*{3} (?:\w+ File|Move to):(.+)$/gm)]);
+  const verdicts = headers.map(([, path]) => judgeWrite(setup, absolute(cwd, path.trim())));
+  const strictest = verdicts.find(({ kind }) => kind === "deny") ?? verdicts.find(({ kind }) => kind === "ask");
+  return strictest ?? verdicts[0] ?? { kind: "ask", reason: "pbot cannot tell which files this patch changes" };
+}
