@@ -28,7 +28,9 @@ def timed(work: Callable[[], str | bytes]) -> tuple[float, Any]:
 def command_line(workspace: Workspace) -> Interface:
     def run(name: str, fields: Input) -> bytes:
         command: Command = [workspace.bench.pbot, name, json.dumps(fields)]
-        return subprocess.run(command, cwd=workspace.root, env=workspace.env, stdout=subprocess.PIPE, check=False).stdout
+        return subprocess.run(
+            command, cwd=workspace.root, env=workspace.env, stdout=subprocess.PIPE, check=False
+        ).stdout
 
     # `pbot discuss` is the command line's own, and takes no action.
     return lambda name, fields: (None, {}) if name == "discuss" else timed(lambda: run(name, fields))
@@ -38,7 +40,9 @@ def command_line(workspace: Workspace) -> Interface:
 def child(workspace: Workspace, command: Command) -> Iterator[Callable[[object], str]]:
     """Gives a function that writes a line, unless it is None, and reads one."""
     pipe = subprocess.PIPE
-    with subprocess.Popen(command, cwd=workspace.root, env=workspace.env, stdin=pipe, stdout=pipe, text=True) as process:
+    with subprocess.Popen(
+        command, cwd=workspace.root, env=workspace.env, stdin=pipe, stdout=pipe, text=True
+    ) as process:
 
         def exchange(message: object) -> str:
             assert process.stdin and process.stdout

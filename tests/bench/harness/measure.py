@@ -6,6 +6,7 @@ import select
 import subprocess
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import astuple, dataclass
@@ -35,6 +36,8 @@ class Cost:
     wall_ms: float
     # The sum of each process's peak. It is sampled, so it reads low for a run of a few milliseconds.
     memory_mib: float
+    # The same for memory that no file backs, which leaves out the program's own code.
+    private_mib: float = 0
     disk_mib: float = 0
     requests: float = 0
     request_bytes: float = 0
@@ -49,6 +52,7 @@ class PeakMemory:
 
     def __init__(self, root: int, earlier_pids: set[str]) -> None:
         self.kib = {str(root): 0}
+        self.private_kib: Counter[str] = Counter()
         self.seen = earlier_pids
 
     def sample(self) -> None:
@@ -59,6 +63,7 @@ class PeakMemory:
                 self.kib[pid] = 0
         for pid in filter(has_own_memory, self.kib):
             self.kib[pid] = max(self.kib[pid], int(status_field(pid, "VmHWM") or 0))
+            self.private_kib[pid] = max(self.private_kib[pid], int(status_field(pid, "RssAnon") or 0))
 
 
 def process_file(pid: str, name: str) -> str:
@@ -101,7 +106,8 @@ def measure(command: Command, folder: Path, env: Mapping[str, str]) -> tuple[Cos
         check(process.returncode == 0, f"{title} exited {process.returncode}:\n{output[-2000:]}{err.read()[-2000:]}")
     strays = [pid for pid in memory.kib if status_field(pid, "PPid")]
     check(not strays, f"{title} did not wait for process {', '.join(strays)}, whose CPU time would go uncounted")
-    return Cost((usage.ru_utime + usage.ru_stime) * 1000, wall * 1000, sum(memory.kib.values()) / 1024), output
+    resident, private = sum(memory.kib.values()) / 1024, memory.private_kib.total() / 1024
+    return Cost((usage.ru_utime + usage.ru_stime) * 1000, wall * 1000, resident, private), output
 
 
 def cpu_ms_so_far(pid: int) -> float:

@@ -89,10 +89,10 @@ def compare(bench: Bench, title: str, case: Discussion) -> dict[str, Cost]:
     costs = bench.medians(runs)
 
     def row(name: str, cost: Cost) -> list[str | float]:
-        ratio = cost.cpu_ms / costs["pbot"].cpu_ms
-        return [name, cost.cpu_ms, ratio, cost.wall_ms, cost.memory_mib, cost.disk_mib, cost.request_bytes / 1024]
+        sizes = cost.memory_mib, cost.private_mib, cost.disk_mib, cost.request_bytes / 1024
+        return [name, cost.cpu_ms, cost.cpu_ms / costs["pbot"].cpu_ms, cost.wall_ms, *sizes]
 
-    header = [title, "CPU, ms", "× pbot", "Wall, ms", "Memory, MiB", "Disk, MiB", "Sent, KiB"]
+    header = [title, "CPU, ms", "× pbot", "Wall, ms", "Memory, MiB", "Private, MiB", "Disk, MiB", "Sent, KiB"]
     report.table(header, [row(name, cost) for name, cost in costs.items()])
     return costs
 

@@ -8,7 +8,7 @@ import re
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import partial
 from statistics import median
 from typing import Any
@@ -18,7 +18,7 @@ from harness.interfaces import Interface
 from harness.rounds import RECIPE, Use
 from harness.workload import Discussion
 
-INTERFACES = {
+INTERFACES: dict[str, Callable[[Workspace], AbstractContextManager[Interface]]] = {
     "CLI": interfaces.cli,
     "HTTP": interfaces.http,
     "MCP": interfaces.mcp,
