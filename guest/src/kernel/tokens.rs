@@ -10,7 +10,9 @@ pub const WEIGHT_PER_TOKEN: usize = 4;
 /// Printable ASCII weighs a quarter of a token, and any other character a whole one.
 pub fn weight(text: &str) -> usize {
     // Summing in blocks of bytes lets the compiler use SIMD.
-    text.as_bytes().chunks(63).map(|block| usize::from(block.iter().map(|&byte| byte_weight(byte)).sum::<u8>())).sum()
+    let of_block = |block: &[u8]| usize::from(block.iter().map(|&byte| byte_weight(byte)).sum::<u8>());
+    let (blocks, rest) = text.as_bytes().as_chunks::<48>();
+    blocks.iter().map(|block| of_block(block)).sum::<usize>() + of_block(rest)
 }
 
 fn byte_weight(byte: u8) -> u8 {

@@ -41,6 +41,7 @@ pub struct Service {
     secrets: Secrets,
     guard: Arc<Guard>,
     lent: Mutex<Lent>,
+    component: pbot::Component,
     component_id: String,
     warnings: Vec<String>,
     catalog: OnceCell<(String, Catalog)>,
@@ -115,6 +116,7 @@ impl Service {
             secrets,
             guard,
             lent,
+            component: context.component()?.clone(),
             component_id,
             warnings,
             catalog: OnceCell::new(),
@@ -157,8 +159,7 @@ impl Service {
 
     async fn catalog(&self) -> Result<&(String, Catalog)> {
         let load = async || {
-            let json =
-                self.host.with_exports(|store, exports| exports.pbot_engine_command().call_catalog(store)).await?;
+            let json = self.component.catalog().coded("INVALID_COMPONENT")?;
             Catalog::parse(&json).coded("INVALID_COMPONENT").map(|catalog| (json, catalog))
         };
         self.catalog.get_or_try_init(load).await
