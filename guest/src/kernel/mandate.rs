@@ -5,6 +5,7 @@ use super::agent::{self, Agent};
 use super::cycle::Phase;
 use super::run::Subject;
 use crate::api::error::{Result, refuse};
+use crate::api::view::count;
 use crate::wit::model::Tokens;
 use crate::wit::types::{Caller, Role, Usage};
 use serde::{Deserialize, Serialize};
@@ -167,7 +168,10 @@ pub fn reserve(kernel: &mut Kernel, authority: &Authority, input_tokens: u64, ro
     for id in authority.budgets() {
         let mandate = get(kernel, id)?;
         if mandate.calls >= mandate.max_calls {
-            return Ok(Admission::Exhausted(format!("the budget of {} model calls is spent", mandate.max_calls)));
+            return Ok(Admission::Exhausted(format!(
+                "the budget of {} is spent",
+                count(mandate.max_calls, "model call")
+            )));
         }
         let Some(max_tokens) = mandate.max_tokens else { continue };
         let free = max_tokens.saturating_sub(mandate.charged_tokens).saturating_sub(mandate.reserved_tokens);

@@ -69,7 +69,7 @@ pub(super) fn portable_id(id: String) -> String {
     if id.len() <= MAX_CALL_ID_BYTES && id.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte)) {
         return id;
     }
-    Sha256::digest(id).iter().take(16).fold("call_".to_owned(), |id, byte| format!("{id}{byte:02x}"))
+    format!("call_{}", hex::encode(&Sha256::digest(id)[..16]))
 }
 
 pub(super) fn arguments(call: &ToolCall) -> Result<Value, Failure> {
