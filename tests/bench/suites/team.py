@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from operator import attrgetter
 
-from harness import Bench, Cost, Workspace, check, report, tools
+from harness import Bench, Cost, Workspace, chart, check, report, tools
 from harness.measure import Command
 from harness.workload import Discussion
 
@@ -99,6 +99,8 @@ def compare(bench: Bench, title: str, case: Discussion) -> dict[str, Cost]:
 
 def run(bench: Bench) -> None:
     costs = {case: compare(bench, title, case) for title, case in CASES.items()}
+    cpu = {name: costs[FIFTY][name].cpu_ms for name in ["pbot", *PROGRAMS]}
+    chart.save("team", "CPU time in ms, for 50 members and 10 parallel rounds", cpu)
 
     def share(case: Discussion, figure: str, peers: Iterable[str], limit: float) -> tuple[str, float, float]:
         """pbot's figure as a percentage of the lowest among `peers`."""
