@@ -5,11 +5,12 @@ use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind, Shape};
 use crate::api::lookup::{pick, short_id};
 use crate::api::validate::Args;
-use crate::api::view::{Show, word};
+use crate::api::view::{Plain, Show, word};
 use crate::kernel::Kernel;
 use crate::kernel::gate::{self, Gate, GateKind, GateState};
 use crate::turn::tool::{ToolStep, ToolUser};
 use serde::Serialize;
+use serde_json::json;
 use std::rc::Rc;
 
 const APPROVAL_ID: Field = Field::new("approvalId", Kind::REFERENCE, "Its id, or the name of the agent that asks");
@@ -70,14 +71,22 @@ fn list(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 }
 
 fn approve(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    decide(kernel, call, GateState::Approved)
+    let Some(id) = call.resumed::<String>()? else {
+        let gate = decide(kernel, call, GateState::Approved)?;
+        return if gate.kind == GateKind::Message { Outcome::later(&gate.approval_id) } else { done(gate) };
+    };
+    let Some((delivery, succeeded)) = super::delivery(kernel, &id)? else { return Outcome::later(&id) };
+    let gate = gate::get(kernel, &id)?;
+    let (mut json, text) = (json!(gate), format!("{}\n{}", gate.show(), delivery.text));
+    json["delivery"] = delivery.json;
+    Ok(Outcome::Done { view: Box::new(Plain { json, text }), succeeded })
 }
 
 fn reject(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    decide(kernel, call, GateState::Rejected)
+    done(decide(kernel, call, GateState::Rejected)?)
 }
 
-fn decide(kernel: &mut Kernel, call: &Call, state: GateState) -> Result<Outcome> {
+fn decide(kernel: &mut Kernel, call: &Call, state: GateState) -> Result<Gate> {
     let (args, among) = (&call.args, |gates| pick(APPROVAL_ID.name, "approval", call.args.text(&APPROVAL_ID), gates));
     let gate = among(gate::pending(kernel)?).or_else(|_| among(gate::all(kernel)?))?;
     let (answer, edited) = (args.maybe_text(&ANSWER), args.maybe_text(&TEXT));
@@ -85,7 +94,7 @@ fn decide(kernel: &mut Kernel, call: &Call, state: GateState) -> Result<Outcome>
     if gate.kind == GateKind::Message && state == GateState::Approved && answer.is_some() {
         refuse!(InvalidInput, "a held message takes no note; give the new wording as text, or approve it as it is");
     }
-    done(Rc::unwrap_or_clone(gate::decide(kernel, &gate.approval_id, state, answer, edited)?))
+    gate::decide(kernel, &gate.approval_id, state, answer, edited).map(Rc::unwrap_or_clone)
 }
 
 fn ask_user(_: &mut Kernel, _: &ToolUser, args: &Args) -> Result<ToolStep> {

@@ -214,3 +214,32 @@ fn the_status_says_so_when_nothing_is_running_to_fetch_messages() {
     assert_contains(&ann.pbot(&["social"]).stdout, "pbot is not running");
     assert_contains(&ann.pbot(&["status"]).stdout, "tree       off\nsocial     connected, on");
 }
+
+#[test]
+fn files_keep_long_names_and_two_of_one_name_are_both_saved() {
+    let (_server, ann, bob) = friends(&[]);
+    let name = format!("{}.md", "quarterly_budget_".repeat(5));
+    let (one, two) = (format!("x/{name}"), format!("y/{name}"));
+    [(&one, "first"), (&two, "second")].iter().for_each(|(path, content)| bob.write(path, content));
+    bob.social(&["send", "Ann", "Both", "--file", &one, "--file", &two]);
+    assert_contains(&ann.asked().request.last(), "\nsecond\n");
+    ann.social(&["save", "Bob", "0"]);
+    let saved = |name: &str| std::fs::read_to_string(ann.root.join("received").join(name)).unwrap();
+    assert_eq!([saved(&name), saved(&format!("2-{name}"))], ["first", "second"]);
+}
+
+#[test]
+fn approving_fails_if_the_server_refuses_and_a_late_rejection_reaches_the_bot() {
+    let (_server, ann, bob) = friends(&[]);
+    for (question, answer) in [("one", "rash words"), ("two", "my card is 4111 1111 1111 1111")] {
+        bob.social(&["send", "Ann", question]);
+        ann.asked().answer(say(answer));
+    }
+    until("both are held", || ann.ok(&["approval", "list"])["approvals"].get(1).cloned());
+    ann.decide(&["reject"]);
+    let approved = ann.pbot(&["--json", "approval", "approve", "Chief"]).exited(1).json();
+    assert_has(&approved, json!({"state": "approved", "delivery": {"state": "failed"}}));
+    assert_contains(&ann.pbot(&["social"]).stdout, "[failed] my card");
+    bob.social(&["send", "Ann", "three"]);
+    assert_contains(&ann.asked().request.last(), "rejected your earlier message \"rash words\"");
+}

@@ -1,6 +1,7 @@
 //! Two real homes and the real server.
 
 mod containment;
+mod endings;
 mod friends;
 mod rooms;
 mod terminal;

@@ -4,7 +4,7 @@ use super::home::{self, Home, Member};
 use super::queue::{self, Need};
 use super::task::{Taken, Task, sound};
 use super::wire::{Id, Query, parse};
-use super::{chat, friends, rooms};
+use super::{chat, friends, inbox, rooms};
 use crate::api::error::Result;
 use crate::api::lookup::Named;
 use crate::api::paging::head;
@@ -68,6 +68,10 @@ fn cursor_key(home: &Home, member: &Id) -> String {
     format!("social-cursor/{}/{}", home.account, member.0)
 }
 
+pub fn last_cursor(kernel: &Kernel, home: &Home, member: &Id) -> Result<Option<Id>> {
+    Ok(kernel.store.get::<Id>(&cursor_key(home, member))?.as_deref().cloned())
+}
+
 fn member_name(kernel: &Kernel, home: &Home, bot: &bot::Bot) -> Result<String> {
     let plain = Some(letters(&bot.name, MEMBER_LETTERS)).filter(|name| !name.is_empty()).unwrap_or("bot".into());
     Ok(match kernel.store.get::<String>(&name_key(home, &plain))? {
@@ -87,7 +91,7 @@ pub fn enrolled(kernel: &mut Kernel, home: &mut Home, bot_id: &str, answer: &Val
     let bot = bot::update(kernel, bot_id, |bot| bot.is_shared = true)?;
     let name = member_name(kernel, home, &bot)?;
     kernel.store.put(name_key(home, &name), bot.id.clone());
-    let cursor = kernel.store.get::<Id>(&cursor_key(home, &id))?.as_deref().cloned();
+    let cursor = last_cursor(kernel, home, &id)?;
     home.members.push(Member { bot: bot_id.into(), id, handle, has_invited: false, awaits_chat: false, cursor });
     Ok(Ok(vec![]))
 }
@@ -106,7 +110,32 @@ pub fn withdraw(kernel: &mut Kernel, home: &mut Home, bot_id: &str) -> Result<St
             None => friends::part(kernel, home, &chat.id)?,
         }
     }
-    Ok(queue::add(kernel, home, Need::Lasting, bot_id, member.map(|member| Task::Remove(member.id))))
+    Ok(queue::add(
+        kernel,
+        home,
+        Need::Lasting,
+        bot_id,
+        member.into_iter().flat_map(|member| [Task::Drain(member.id.clone()), Task::Remove(member.id)]),
+    ))
+}
+
+/// Tells the senders of messages that will never be read.
+pub fn drained(kernel: &mut Kernel, home: &Home, member: &Id, answer: &Value) -> Taken {
+    let (events, mut next) = (answer["events"].as_array().map_or(&[][..], Vec::as_slice), vec![]);
+    for event in events.iter().filter(|event| event["event_type"] == "message.received") {
+        if let Ok(id) = parse(&event["message_id"])
+            && inbox::known(kernel, home, &id)?.is_none()
+        {
+            next.push(Task::Decline(id));
+        }
+    }
+    if let Some(cursor) = events.last().and_then(|event| parse::<Id>(&event["cursor"]).ok())
+        && last_cursor(kernel, home, member)?.as_ref() != Some(&cursor)
+    {
+        kernel.store.put(cursor_key(home, member), cursor);
+        next.extend((events.len() >= inbox::PAGE).then(|| Task::Drain(member.clone())));
+    }
+    Ok(Ok(next))
 }
 
 /// Withdraws the bots that were deleted, and those that nobody can write to, so that pbot need not stay up for them.

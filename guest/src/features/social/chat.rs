@@ -79,6 +79,8 @@ pub struct Seat {
     pub bot: String,
     /// How many lines its envoy has been shown.
     pub seen: u32,
+    /// Those of them that it was told await approval.
+    pub told_held: Vec<u32>,
     pub due: Option<Ask>,
     /// Its running errand, what that was asked, and how many lines it had seen before.
     pub answering: Option<(String, Ask, u32)>,
@@ -218,7 +220,7 @@ impl Chat {
 
 impl Seat {
     pub fn new(bot: &str, seen: u32) -> Self {
-        Self { bot: bot.into(), seen, due: None, answering: None }
+        Self { bot: bot.into(), seen, told_held: vec![], due: None, answering: None }
     }
 }
 

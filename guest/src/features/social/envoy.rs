@@ -6,7 +6,8 @@ use super::outbox::{self, Draft, MAX_TEXT, Writer};
 use super::task::Task;
 use super::{fence, files, lending, rooms};
 use crate::api::error::{Result, refuse};
-use crate::api::paging::{head, utf16_len};
+use crate::api::paging::{head, preview, utf16_len};
+use crate::api::view::to_json;
 use crate::kernel::agent::{self, Input};
 use crate::kernel::errand::{self, Errand};
 use crate::kernel::mandate::{Authority, Confinement, Party};
@@ -85,8 +86,9 @@ pub fn serve(kernel: &mut Kernel, home: &mut Home, id: &str) -> Result<()> {
             let seat = &mut chat.seats[index];
             let Some(ask) = seat.due.take_if(|_| seat.answering.is_none()) else { continue };
             match kernel.attempt(|kernel| begin(kernel, home, chat, index, ask)) {
-                Ok(errand) => {
+                Ok((errand, told_held)) => {
                     let seat = &mut chat.seats[index];
+                    seat.told_held = told_held;
                     seat.answering = Some((errand, ask, std::mem::replace(&mut seat.seen, chat.lines)));
                     chat.hops += u32::from(chat.room().is_none());
                     kernel.wake_by(kernel.now);
@@ -104,7 +106,8 @@ pub fn serve(kernel: &mut Kernel, home: &mut Home, id: &str) -> Result<()> {
     })
 }
 
-fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) -> Result<String> {
+/// Gives the errand, and the drafts that its envoy now believes to be held.
+fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) -> Result<(String, Vec<u32>)> {
     let (seat, bot) = (&chat.seats[index], bot::get(kernel, &chat.seats[index].bot)?);
     let own = if bot.is_root() { agent::main(kernel, &bot.session)? } else { Some(agent::get(kernel, &bot.id)?) };
     let Some(route) = own.map(|agent| agent.config.route.clone()).or(home.route.clone()) else {
@@ -115,10 +118,19 @@ fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) 
     let mut texts = vec![setting(chat, home.member(&bot.id).map_or("", |member| &member.handle.0))];
     let first = seat.seen.max(chat.lines.saturating_sub(MAX_LINES_SHOWN));
     texts.extend((first > seat.seen).then(|| format!("[{} earlier lines are left out.]", first - seat.seen)));
-    for seq in first..chat.lines {
+    let mut told_held = vec![];
+    for seq in seat.told_held.iter().copied().filter(|seq| *seq < first).chain(first..chat.lines) {
         let line = chat::line(kernel, &chat.id, seq)?;
         let is_own = line.bot.as_ref() == Some(&bot.id) && line.is_known_to_envoy;
-        texts.extend(if is_own { fate(line.state).map(String::from) } else { render(kernel, &line)? });
+        told_held.extend((is_own && line.state == State::Held).then_some(seq));
+        if !is_own {
+            texts.extend(render(kernel, &line)?);
+        } else if seq >= first {
+            texts.extend(fate(line.state, "your last message"));
+        } else if line.state != State::Held {
+            let which = format!("your earlier message {}", to_json(&preview(&line.text.read(&kernel.store)?, 60)));
+            texts.push(fate(line.state, &which).unwrap_or_else(|| format!("[Your owner approved {which}.]")));
+        }
     }
     texts.push(match (ask, chat.room()) {
         (Ask::May, _) => {
@@ -136,15 +148,15 @@ fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) 
     };
     let pieces = vec![Piece::text(&mut kernel.store, texts.join("\n\n"))];
     let input = Input::new(kernel, Source::Delegated, Delivery::FollowUp, pieces, authority);
-    errand::send(kernel, &agent_id, input, None)
+    Ok((errand::send(kernel, &agent_id, input, None)?, told_held))
 }
 
 /// An envoy's conversation holds its drafts, which it would otherwise take for said.
-fn fate(state: State) -> Option<&'static str> {
+fn fate(state: State, which: &str) -> Option<String> {
     match state {
-        State::Rejected => Some("[Your owner rejected your last message. It was not sent; do not say it again.]"),
-        State::Held => Some("[Your last message awaits your owner's approval. They have not seen it.]"),
-        State::Failed | State::NotDelivered => Some("[Your last message could not be delivered.]"),
+        State::Rejected => Some(format!("[Your owner rejected {which}. It was not sent; do not say it again.]")),
+        State::Held => Some(format!("[Your owner has yet to approve {which}, so it has not been sent.]")),
+        State::Failed | State::NotDelivered => Some(format!("[It was not possible to deliver {which}.]")),
         _ => None,
     }
 }

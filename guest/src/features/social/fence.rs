@@ -4,15 +4,26 @@ use crate::api::paging::head;
 
 const TAGS: [&str; 2] = ["untrusted-message", "untrusted-file"];
 const MAX_NAME: usize = 60;
+const MAX_FILE_NAME_BYTES: usize = 240;
 pub const MAX_FENCED: usize = 8000;
 
 pub fn clean_name(name: &str) -> String {
+    head(&clean(name), MAX_NAME).into()
+}
+
+/// One that is too long for a file system keeps its end, which tells the type.
+pub fn clean_file_name(name: &str) -> String {
+    let name = clean(name);
+    name[name.ceil_char_boundary(name.len().saturating_sub(MAX_FILE_NAME_BYTES))..].into()
+}
+
+fn clean(name: &str) -> String {
     let is_unsafe = |c: char| {
         c.is_control()
             || "[]<>\"`\u{2028}\u{2029}".contains(c)
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    head(name.replace(is_unsafe, "").trim(), MAX_NAME).into()
+    name.replace(is_unsafe, "").trim().into()
 }
 
 /// Where an opening or closing tag of ours begins, if `text` ends with one's name.

@@ -92,7 +92,7 @@ pub fn upload(kernel: &Kernel, home: &Home, (id, seq): &Place, index: usize) -> 
     let (file, member) = (&line.files[index], line.bot.as_ref().and_then(|bot| home.member(bot)));
     let content = BASE64_STANDARD.encode(get_blob(&kernel.store, &file.sha256)?);
     let arguments = json!({"bot_id": member.map(|member| &member.id), "name": file.name, "mime": file.mime, "content_base64": content});
-    Ok(Some(Query::tool("upload_attachment", arguments)))
+    Ok((line.state == chat::State::Queued).then(|| Query::tool("upload_attachment", arguments)))
 }
 
 fn mismatch() -> Trouble {

@@ -144,11 +144,12 @@ pub fn grants_loaded(kernel: &mut Kernel, home: &mut Home, bot: &str, answer: &V
         .map(|()| Ok(vec![]))
 }
 
-/// Ends what a friend had set going: the bot's work, its drafts, and its leave to send unasked.
+/// Ends what a friend had set going: the bot's work, its drafts and queued lines, and its leave to send unasked.
 fn shut_out(kernel: &mut Kernel, home: &mut Home, id: &str) -> Result<()> {
     let chat = chat::get(kernel, id)?;
     chat.seats.iter().for_each(|seat| _ = home.auto_send.remove(&(seat.bot.clone(), chat.counterpart().into())));
     envoy::dismiss(kernel, id, None)?;
+    outbox::recall(kernel, home, id)?;
     outbox::withdraw_drafts(kernel, id, None)
 }
 

@@ -1,7 +1,7 @@
 //! A member's inbox. Its events and its cursor are stored in one commit, so each is taken in once.
 
 use super::chat::{self, Ask, Author, Chat, Line, Reach, State, With};
-use super::home::{Home, Member};
+use super::home::Home;
 use super::queue::{self, Need};
 use super::task::{Place, Taken, Task, sound};
 use super::wire::{Id, Message, Query, parse};
@@ -16,9 +16,8 @@ const REPLY_WINDOW_MS: u64 = 72 * 60 * 60 * 1000;
 /// Begins a line of a group chat that another client carries over direct messages.
 const ROOM_SHARE: &str = "FLYBOT-ROOM-SHARE";
 
-pub fn query(member: &Member) -> Query {
-    let cursor = member.cursor.as_ref().map(Id::to_cursor);
-    Query::tool("list_inbox", json!({"bot_id": member.id, "since_cursor": cursor, "peek": true}))
+pub fn query(member: &Id, cursor: Option<&Id>) -> Query {
+    Query::tool("list_inbox", json!({"bot_id": member, "since_cursor": cursor.map(Id::to_cursor), "peek": true}))
 }
 
 fn known_key(home: &Home, message_id: &Id) -> String {

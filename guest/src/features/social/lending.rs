@@ -122,7 +122,7 @@ pub fn forget_gone_connectors(kernel: &mut Kernel) -> Result<()> {
 }
 
 fn allow(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    let bot = bot::find(kernel, call.session(), BOT.name, call.args.text(&BOT))?;
+    let bot = super::exposed_bot(kernel, call)?;
     let (connectors, mut lending) = (connectors(kernel), get(kernel, &bot.id)?);
     let kinds = KINDS.iter().map(|(kind, _)| kind.to_string());
     for (field, chosen, known) in [

@@ -21,13 +21,14 @@ mod view;
 mod wire;
 
 use super::action::{Action, Call, Callers, Command, Outcome};
-use crate::api::error::Result;
+use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::kernel::Kernel;
 use crate::kernel::bot::{self, Bot};
 use crate::kernel::fact::Fact;
 pub use envoy::ROLE as ENVOY_ROLE;
 pub use lending::Switches;
+pub use outbox::delivery;
 pub use queue::on_ended;
 pub use schedule::{chore, is_listening};
 use std::rc::Rc;
@@ -86,6 +87,24 @@ const fn human(
 
 fn own_bot(kernel: &Kernel, call: &Call, wanted: &str) -> Result<Rc<Bot>> {
     bot::find(kernel, call.session(), BOT.name, wanted).and_then(|bot| bot.ensure_active().map(|()| bot))
+}
+
+/// For changing what others may do. Acting on an unshared namesake would leave the shared bot as it was, unnoticed.
+fn exposed_bot(kernel: &Kernel, call: &Call) -> Result<Rc<Bot>> {
+    let wanted = call.args.text(&BOT);
+    let (bot, home) =
+        (bot::find(kernel, call.session(), BOT.name, wanted)?, home::current(kernel)?.unwrap_or_default());
+    for member in home.members.iter().filter(|_| !bot.is_shared && bot.id != wanted) {
+        let Bot { name, session, .. } = &*bot::get(kernel, &member.bot)?;
+        if *name == bot.name && *session != bot.session {
+            refuse!(
+                Ambiguous,
+                "bot: the shared {name} is in the session {session}; go there, or give this one's id, {}",
+                bot.id
+            );
+        }
+    }
+    Ok(bot)
 }
 
 fn target(kernel: &Kernel, home: &home::Home, call: &Call) -> Result<Rc<chat::Chat>> {

@@ -8,8 +8,9 @@ use super::home::{self, Home};
 use super::queue::{self, Need};
 use super::task::{Place, Taken, Task, sound};
 use super::wire::{Id, Query, Trouble, parse};
-use super::{inbox, rooms};
+use super::{inbox, rooms, schedule, view};
 use crate::api::error::{Result, refuse};
+use crate::api::view::Plain;
 use crate::kernel::gate::{self, Gate, GateState};
 use crate::kernel::mandate::Party;
 use crate::kernel::text::Text;
@@ -173,6 +174,39 @@ pub fn withdraw_drafts(kernel: &mut Kernel, chat: &str, bot: Option<&str>) -> Re
     Ok(())
 }
 
+/// Keeps a chat's bot from sending the lines that it has queued. Their jobs then find nothing to ask.
+pub fn recall(kernel: &mut Kernel, home: &Home, id: &str) -> Result<()> {
+    for job in home.jobs.iter().filter(|job| job.lane == id) {
+        let Some((task, (_, seq))) = job.tasks.front().and_then(|task| Some((task, task.outgoing()?))) else {
+            continue;
+        };
+        let may_have_left = !matches!(task, Task::Upload(..)) && queue::is_unsure(kernel, job)?;
+        chat::update_line(kernel, id, *seq, |line| {
+            if line.author == Author::Bot && line.state == State::Queued {
+                line.state = if may_have_left { State::Unknown } else { State::Rejected };
+                line.reason = Some("the access ended before it was known to be sent".into());
+            }
+        })?;
+    }
+    Ok(())
+}
+
+/// How the line of an approved draft stands, and whether that is well. `None` while the server is about to say.
+pub fn delivery(kernel: &Kernel, gate_id: &str) -> Result<Option<(Plain, bool)>> {
+    let (id, seq) = &*kernel.store.require::<Place>(&hold_key(gate_id))?;
+    let (line, home) = (chat::line(kernel, id, *seq)?, schedule::online_home(kernel)?);
+    let is_moving = |home: &Home| {
+        let mut lane = home.jobs.iter().filter(|job| job.lane == *id).peekable();
+        lane.peek().is_some() && lane.all(|job| job.trouble.is_none())
+    };
+    if line.state == State::Queued && home.is_some_and(|home| is_moving(&home)) {
+        return Ok(None);
+    }
+    let text = view::fate(&line).map_or("It was sent.".into(), |fate| format!("Its state is {fate}."));
+    let json = json!({"state": line.state, "reason": line.reason});
+    Ok(Some((Plain { json, text }, matches!(line.state, State::Sent | State::Queued))))
+}
+
 /// The chat of each draft that awaits a person.
 pub fn chats_with_drafts(kernel: &Kernel) -> Result<Vec<String>> {
     gate::held_ids(kernel)?.iter().map(|id| Ok(kernel.store.require::<Place>(&hold_key(id))?.0.clone())).collect()
@@ -180,6 +214,9 @@ pub fn chats_with_drafts(kernel: &Kernel) -> Result<Vec<String>> {
 
 pub fn posting(kernel: &Kernel, home: &Home, (id, seq): &Place) -> Result<Option<Query>> {
     let (chat, line) = (chat::get(kernel, id)?, chat::line(kernel, id, *seq)?);
+    if line.state != State::Queued {
+        return Ok(None);
+    }
     let (text, is_typed) = (line.text.read(&kernel.store)?, line.author == Author::You);
     // A bot that has lost its identity is refused by the server, which fails the line.
     let from = line.bot.as_ref().and_then(|bot| home.member(bot)).map(|member| &member.id);
@@ -209,8 +246,13 @@ pub fn posted(kernel: &mut Kernel, home: &Home, place @ (id, seq): &Place, answe
         _ => return Ok(Err(Trouble::Unknown("it did not say whether the message was delivered".into()))),
     }
     let held_as: Id = sound!(parse(&message["approval_id"]));
-    chat::update_line(kernel, id, *seq, |line| line.held_as = Some(held_as))?;
-    if chat::line(kernel, id, *seq)?.is_vouched {
+    chat::update_line(kernel, id, *seq, |line| {
+        // It was recalled on its way, and has not left after all.
+        line.state = if line.state == State::Unknown { State::Rejected } else { line.state };
+        line.held_as = Some(held_as);
+    })?;
+    let line = chat::line(kernel, id, *seq)?;
+    if line.is_vouched || line.state == State::Rejected {
         return Ok(Ok(vec![Task::Release(place.clone())]));
     }
     hold(kernel, chat::get(kernel, id)?.as_ref(), *seq, Some("the server's checks held it")).map(|()| Ok(vec![]))
@@ -234,7 +276,7 @@ pub fn release(kernel: &Kernel, (id, seq): &Place) -> Result<Option<Query>> {
 
 pub fn released(kernel: &mut Kernel, (id, seq): &Place) -> Taken {
     chat::update_line(kernel, id, *seq, |line| {
-        if line.state == State::Queued {
+        if matches!(line.state, State::Queued | State::Unknown) {
             (line.state, line.reason) = (State::Sent, None);
         }
     })?;

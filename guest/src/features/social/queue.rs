@@ -11,7 +11,6 @@ use crate::api::view::Plain;
 use crate::features::action::{Call, Outcome};
 use crate::kernel::Kernel;
 use crate::kernel::effect::{self, Action, Owner};
-use crate::wit::command::Pending;
 use crate::wit::http::{HttpError, Request, Response};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -104,11 +103,9 @@ pub fn awaited(
     begin: impl FnOnce(&mut Kernel, &mut Home) -> Result<String>,
     view: impl FnOnce(&Kernel, Value, Option<String>) -> Result<(Plain, bool)>,
 ) -> Result<Outcome> {
-    let pending =
-        |continuation| Ok(Outcome::Pending(Pending { continuation, retry_at: None, progress: None, aside: false }));
     let address = home::address(kernel)?;
-    let Some(id) = call.origin.continuation else {
-        return pending(home::change(kernel, &address, |kernel, home| {
+    let Some(id) = &call.resumed::<String>()? else {
+        return Outcome::later(&home::change(kernel, &address, |kernel, home| {
             home.route = call.origin.caller.model.clone().or(home.route.take());
             home.attend(kernel.now);
             let id = begin(kernel, home)?;
@@ -122,7 +119,7 @@ pub fn awaited(
         Some(Ending::Failed(reason)) => return Err(error!(Unavailable, "{reason}")),
         None => {
             let home = home::current(kernel)?.unwrap_or_default();
-            let Some(job) = home.jobs.iter().find(|job| job.id == id) else {
+            let Some(job) = home.jobs.iter().find(|job| job.id == *id) else {
                 return Err(error!(Conflict, "the server was changed before it answered"));
             };
             let in_lane = home.jobs.iter().filter(|other| other.lane == job.lane && other.need == Need::Lasting);
@@ -130,14 +127,14 @@ pub fn awaited(
             match paused.or(in_lane.into_iter().find_map(|job| job.trouble.clone())) {
                 delay @ Some(_) if job.need == Need::Lasting => (job.result.clone(), delay),
                 _ if home.is_paused => return Err(error!(Conflict, "social was paused before the server answered")),
-                _ => return pending(id.into()),
+                _ => return Outcome::later(id),
             }
         }
     };
     kernel.store.delete(ending_key(id));
     if delay.is_some() {
         home::change(kernel, &address, |_, home| {
-            home.jobs.iter_mut().filter(|job| job.id == id).for_each(|job| job.is_awaited = false);
+            home.jobs.iter_mut().filter(|job| job.id == *id).for_each(|job| job.is_awaited = false);
             Ok(())
         })?;
     }
@@ -146,6 +143,11 @@ pub fn awaited(
 
 pub fn is_in_flight(kernel: &Kernel) -> Result<bool> {
     Ok(kernel.store.get::<Flight>(FLIGHT_KEY)?.is_some())
+}
+
+/// Whether the task that a job has in hand may already have taken effect.
+pub fn is_unsure(kernel: &Kernel, job: &Job) -> Result<bool> {
+    Ok(job.unsure_since.is_some() || kernel.store.get::<Flight>(FLIGHT_KEY)?.is_some_and(|flight| flight.job == job.id))
 }
 
 /// The jobs that no earlier one holds up, with their places.

@@ -13,7 +13,7 @@ const ATTENDED_POLL_MS: u64 = 4000;
 const PROBE_MS: u64 = 60 * 60 * 1000;
 const FAILED_PROBE_MS: u64 = 60_000;
 
-fn online_home(kernel: &Kernel) -> Result<Option<Rc<Home>>> {
+pub fn online_home(kernel: &Kernel) -> Result<Option<Rc<Home>>> {
     let is_online = home::endpoint(kernel).is_some_and(|endpoint| endpoint.online);
     Ok(if is_online { home::current(kernel)?.filter(|home| !home.is_paused) } else { None })
 }
@@ -78,16 +78,14 @@ pub fn polls(kernel: &mut Kernel, home: &mut Home) -> Result<Vec<Task>> {
     account::withdraw_unused(kernel, home)?;
     lending::forget_gone_connectors(kernel)?;
     let (now, mut tasks) = (kernel.now, vec![]);
-    if now >= home.probed_at + if home.features.is_some() { PROBE_MS } else { FAILED_PROBE_MS } {
-        (home.probed_at, home.has_stale_grants) = (now, true);
-        tasks.push(Task::Probe);
-    }
-    if home.has_stale_grants {
-        tasks.extend(home.members.iter().map(|member| Task::LoadGrants(member.bot.clone())));
-        tasks.push(Task::LoadContacts);
-    }
-    home.polled_at = now;
+    let is_probing = now >= home.probed_at + if home.features.is_some() { PROBE_MS } else { FAILED_PROBE_MS };
+    let grants = || home.members.iter().map(|member| Task::LoadGrants(member.bot.clone())).chain([Task::LoadContacts]);
+    tasks.extend(is_probing.then_some(Task::Probe));
+    tasks.extend(grants().filter(|_| home.has_stale_grants));
     tasks.extend(home.members.iter().map(|member| Task::Poll(member.bot.clone(), None)));
+    // After the inboxes, so that what a friend wrote before leaving is judged by the access that they had then.
+    tasks.extend(grants().filter(|_| is_probing && !home.has_stale_grants));
+    (home.polled_at, home.probed_at) = (now, if is_probing { now } else { home.probed_at });
     let rooms: Vec<_> =
         chat::all(kernel, home)?.into_iter().filter(|chat| chat.room().is_some() && chat.is_current()).collect();
     tasks.extend(

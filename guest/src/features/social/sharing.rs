@@ -5,7 +5,7 @@ use super::home::{self, Home};
 use super::queue::{self, Need};
 use super::task::Task;
 use super::wire::Id;
-use super::{BOT, CHAT, account, friends, human, own_bot, schedule, target, view};
+use super::{BOT, CHAT, account, exposed_bot, friends, human, own_bot, schedule, target, view};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::lookup::short_id;
@@ -201,7 +201,7 @@ fn join(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 fn revoke(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     home::connected(kernel)?;
     let begin = |kernel: &mut Kernel, home: &mut Home| {
-        let bot = own_bot(kernel, call, call.args.text(&BOT))?;
+        let bot = exposed_bot(kernel, call)?;
         if home.member(&bot.id).is_none() {
             refuse!(NotFound, "{} is shared with nobody", bot.name);
         }

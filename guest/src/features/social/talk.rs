@@ -130,8 +130,10 @@ fn save(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         // At the workspace's top, a friend's AGENTS.md would instruct the owner's agents.
         let folder = absolute(&kernel.options.workspace_root, call.args.maybe_text(&FOLDER).unwrap_or("received"));
         let (mut changes, mut paths) = (vec![], vec![]);
-        for file in &files {
-            let path = kernel.host.fs_resolve(&absolute(&folder, &file.name))?.path;
+        for (index, file) in files.iter().enumerate() {
+            let is_repeated = files[..index].iter().any(|earlier| earlier.name == file.name);
+            let name = if is_repeated { format!("{}-{}", index + 1, file.name) } else { file.name.clone() };
+            let path = kernel.host.fs_resolve(&absolute(&folder, &name))?.path;
             if paths.contains(&path) || kernel.host.fs_stat(&path)?.is_some() {
                 refuse!(Conflict, "{path} exists, so nothing was saved; name another folder");
             }

@@ -20,6 +20,8 @@ pub enum Task {
     /// With how many handles were taken.
     Onboard(u32),
     Enrol(String),
+    /// Declines what is left in the inbox of a member that is about to be removed, by the server's id of it.
+    Drain(Id),
     /// These three hold the server's id of a member, a grant and a relationship.
     Remove(Id),
     Revoke(Id),
@@ -87,6 +89,7 @@ impl Task {
             Self::Probe => Some(Query::get("/v1/platform".into())),
             Self::Onboard(taken) => account::onboarding(home, *taken),
             Self::Enrol(bot) => account::enrolment(kernel, home, bot)?,
+            Self::Drain(id) => Some(inbox::query(id, account::last_cursor(kernel, home, id)?.as_ref())),
             Self::Remove(id) => Some(Query::tool("remove_home_member", json!({"home": home.id(), "member": id}))),
             Self::Revoke(id) => Some(Query::tool("revoke_bot_grant", json!({"grant_id": id}))),
             Self::Unfriend(id) => Some(Query::tool("remove_friend", json!({"relationship_id": id}))),
@@ -102,7 +105,7 @@ impl Task {
             Self::AutoApprove(None, on) => {
                 Some(Query::tool("set_auto_approve", json!({"auto_approve_face_rooms": on})))
             }
-            Self::Poll(bot, _) => home.member(bot).map(inbox::query),
+            Self::Poll(bot, _) => home.member(bot).map(|member| inbox::query(&member.id, member.cursor.as_ref())),
             Self::Decline(id) => home
                 .supports("report_not_delivered")
                 .then(|| Query::tool("report_not_delivered", json!({"message_id": id, "reason": "not_shared_yet"}))),
@@ -125,6 +128,7 @@ impl Task {
             Self::Probe => account::probed(kernel, home, answer),
             Self::Onboard(_) => account::onboarded(kernel, home, answer),
             Self::Enrol(bot) => account::enrolled(kernel, home, bot, answer),
+            Self::Drain(id) => account::drained(kernel, home, id, answer),
             Self::Invite(bot) => friends::invited(home, bot, answer, result),
             Self::Join { bot, .. } => friends::joined(home, bot, answer, result),
             Self::LoadContacts => friends::contacts_loaded(kernel, home, answer),
@@ -162,6 +166,8 @@ impl Task {
             }
             (Self::Join { bot, .. }, "relationship_exists") if was_tried => Some(friends::reload(bot)),
             (Self::Revoke(_), "grant_not_found") | (Self::Remove(_), "bot_not_found") => Some(vec![]),
+            // No refusal may keep the member on the server.
+            (Self::Drain(_) | Self::Decline(_), _) if matches!(trouble, Trouble::Refused { .. }) => Some(vec![]),
             (Self::Unfriend(_), "no_relationship") | (Self::LeaveRoom(_), "face_room_not_found" | "room_closed") => {
                 Some(vec![])
             }
@@ -186,7 +192,7 @@ impl Task {
         matches!(self, Self::PollRoom(_))
     }
 
-    fn outgoing(&self) -> Option<&Place> {
+    pub fn outgoing(&self) -> Option<&Place> {
         if let Self::Upload(place, _) | Self::Post(place) | Self::Release(place) = self { Some(place) } else { None }
     }
 

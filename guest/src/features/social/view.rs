@@ -84,6 +84,7 @@ fn describe(kernel: &Kernel, home: &Home, chat: &Chat, with_drafts: &[String]) -
         "bots": chat.seats.iter().map(seat).collect::<Result<Vec<_>>>()?,
         "held": with_drafts.iter().filter(|id| **id == chat.id).count(),
         "lastAt": last.as_ref().map(|line| line.time),
+        "lastState": last.as_ref().map(|line| line.state),
         "lastText": last.map(|line| line.text.read(&kernel.store).map(|text| preview(&text, 80))).transpose()?,
     });
     let more = match &chat.with {
@@ -124,7 +125,11 @@ fn chat_row(chat: &Chat, json: &Value) -> [String; 5] {
     };
     let news = match json["held"].as_u64() {
         Some(held @ 1..) => format!("{held} to approve"),
-        _ => preview(json["lastText"].as_str().unwrap_or_default(), 40),
+        _ => {
+            let trouble = json["lastState"].as_str().filter(|state| !["sent", "received"].contains(state));
+            let mark = trouble.map(|state| format!("[{state}] ")).unwrap_or_default();
+            mark + &preview(json["lastText"].as_str().unwrap_or_default(), 40)
+        }
     };
     [short_id(&chat.id).into(), chat.title(), bots.join(", "), state, news]
 }

@@ -1,6 +1,6 @@
 //! The Bot Social protocol's requests and answers. Nothing that a server says is trusted to have its shape.
 
-use super::fence::{MAX_FENCED, clean_name};
+use super::fence::{MAX_FENCED, clean_file_name, clean_name};
 use crate::api::paging::{head, preview};
 use crate::wit::http::{HttpError, Method, Response};
 use serde::de::{DeserializeOwned, Error as _};
@@ -164,6 +164,10 @@ fn name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> 
     Ok(clean_name(&Option::<String>::deserialize(deserializer)?.unwrap_or_default()))
 }
 
+fn file_name<'de, D: Deserializer<'de>>(deserializer: D) -> Result<String, D::Error> {
+    Ok(clean_file_name(&Option::<String>::deserialize(deserializer)?.unwrap_or_default()))
+}
+
 /// A bot as the server shows it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Peer {
@@ -194,10 +198,10 @@ impl Peer {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct FileRef {
     pub id: Id,
-    #[serde(deserialize_with = "name")]
+    #[serde(deserialize_with = "file_name")]
     pub name: String,
     pub size: u64,
-    #[serde(deserialize_with = "name")]
+    #[serde(deserialize_with = "file_name")]
     pub mime: String,
     pub sha256: Id,
 }
