@@ -188,7 +188,8 @@ fn one_budget_covers_the_whole_tree_and_a_failed_child_is_reported_as_failed() {
         .model
         .rule(|request| if name(request) == "C" { Some(Answer::error(400, "no such model")) } else { relay(request) });
     let sent = world.ok(&["tree", "send", "A", "go"]);
-    let answer = world.ok(&["tree", "wait", text(&sent["requestId"])]);
+    let answer = world.pbot(&["--json", "tree", "wait", text(&sent["requestId"])]).exited(1).json();
+    assert_contains(text(&answer["error"]), "unfinished work: C's part failed");
     assert!(
         ["B did it", "state:failed", "no such model"].iter().all(|part| text(&answer["answer"]).contains(part)),
         "{answer}"

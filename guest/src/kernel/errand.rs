@@ -20,9 +20,11 @@ use crate::wit::agent::{CycleCause, CycleState, Delivery};
 use crate::wit::team::PauseCause;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 const GIST_LENGTH: usize = 200;
+const SHORTFALL_LENGTH: usize = 2000;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Errand {
@@ -39,6 +41,8 @@ pub struct Errand {
     pub out: Vec<String>,
     /// Those that have come in, and that its agent has yet to see.
     reports: Vec<Piece>,
+    /// By their agents, the parts whose latest attempt fell short.
+    unfinished: BTreeMap<String, String>,
     /// Its latest cycle, and the last thing that was said in it.
     pub cycle: Option<String>,
     answer: Option<Text>,
@@ -57,6 +61,11 @@ impl Errand {
 
     pub fn answer(&self, store: &Store) -> Result<String> {
         self.answer.as_ref().map_or(Ok(String::new()), |answer| Ok(answer.read(store)?.into_owned()))
+    }
+
+    pub fn shortfall_beneath(&self) -> Option<String> {
+        let all = Vec::from_iter(self.unfinished.values().map(String::as_str)).join("; ");
+        (!all.is_empty()).then(|| preview(&all, SHORTFALL_LENGTH))
     }
 
     /// False if its input was withdrawn unread, for that is filed as a cycle under the input's own id.
@@ -120,6 +129,7 @@ pub fn send(kernel: &mut Kernel, agent_id: &str, mut input: Input, parent: Optio
         gist: preview(&record::render_pieces(&kernel.store, &input.pieces)?, GIST_LENGTH),
         out: vec![],
         reports: vec![],
+        unfinished: BTreeMap::new(),
         cycle: None,
         answer: None,
         ending: None,
@@ -141,7 +151,10 @@ fn issue(kernel: &mut Kernel, step: StepRef, agent: &str, mut input: Input) -> R
 
 /// Hands the report of an errand that is over to the one that it was a part of.
 pub fn report(kernel: &mut Kernel, parent: &str, part: &Errand, report: Piece) -> Result<()> {
+    let shortfall = run::get(kernel, &part.id)?.shortfall.clone().or(part.shortfall_beneath());
     update(kernel, parent, |parent| {
+        parent.unfinished.remove(&part.agent);
+        parent.unfinished.extend(shortfall.map(|shortfall| (part.agent.clone(), shortfall)));
         parent.out.retain(|id| *id != part.id);
         parent.reports.push(report);
         parent.authority.hop = parent.authority.hop.max(part.authority.hop);

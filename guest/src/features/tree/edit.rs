@@ -1,7 +1,6 @@
 //! Creating, changing, moving and deleting bots, for a person and for bots alike.
 
 use super::journal::{Cause, Journal};
-use super::roles::Profile;
 use super::{BOT, organise, shape, target, view};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
@@ -129,10 +128,9 @@ fn own_parent(kernel: &Kernel, call: &Call) -> Result<(Rc<Bot>, Rc<Bot>)> {
 fn create_child(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let (me, parent) = own_parent(kernel, call)?;
     let (name, role) = (call.args.text(&NAME), call.args.text(&ROLE_DESCRIPTION));
-    let wanted = Profile::new(name, role, "", "");
-    let is_twin = |bot: &Rc<Bot>| Profile::new(&bot.name, &bot.role, "", "").duplicates(&wanted);
+    let is_twin = super::roles::twin_test(name, role);
     if shape::child_named(kernel, &parent, name)?.is_none()
-        && let Some(twin) = bot::branch(kernel, &me.id)?.into_iter().skip(1).find(is_twin)
+        && let Some(twin) = bot::branch(kernel, &me.id)?.into_iter().skip(1).find(|bot| is_twin(&bot.name, &bot.role))
     {
         let note = format!("Nothing was created: {} already has this role. Use it.", bot::path(kernel, &twin.id)?);
         return done(Plain { json: json!({"reused": view::brief(&twin), "note": note}), text: note });

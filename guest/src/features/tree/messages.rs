@@ -8,7 +8,6 @@ use crate::features::action::{Access, Action, Call, Callers, Outcome, TIMEOUT, d
 use crate::kernel::agent::{self, Input, Life};
 use crate::kernel::attachment::Attachment;
 use crate::kernel::bot::{self, Bot};
-use crate::kernel::cycle::Ending;
 use crate::kernel::errand::{self, Errand};
 use crate::kernel::fact::Fact;
 use crate::kernel::mandate::{self, Authority, Confinement, Party};
@@ -18,7 +17,7 @@ use crate::kernel::run::{self, Subject};
 use crate::kernel::text::Text;
 use crate::kernel::tokens::{WEIGHT_PER_TOKEN, shorten};
 use crate::kernel::{Kernel, trace};
-use crate::wit::agent::{CycleCause, CycleState, Delivery};
+use crate::wit::agent::{CycleState, Delivery};
 use crate::wit::types::{Role, Route};
 use serde_json::{Value, json};
 use std::rc::Rc;
@@ -159,6 +158,9 @@ fn account(kernel: &Kernel, errand: &Errand, asker: &str) -> Result<(Value, Stri
     if let Some(error) = errand.error() {
         facts["error"] = error.into();
     }
+    if let Some(shortfall) = errand.shortfall_beneath() {
+        facts["unfinished"] = shortfall.into();
+    }
     if errand.authority.confined.is_none() && bot::get(kernel, &agent.id)?.parent() == Some(asker) {
         let path = bot::path(kernel, &agent.id)?;
         answer = format!("{path}\n{}", answer.strip_prefix(&format!("{path}\n")).unwrap_or(&answer));
@@ -229,27 +231,29 @@ fn wait(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             notice::acknowledge(kernel, call.session(), notice.time, id);
         }
     }
-    call.wait(kernel.now, errand.is_over.then(|| errand.state() == CycleState::Completed), || {
-        let (answer, state) = (errand.answer(&kernel.store)?, errand.state());
+    let (state, error) = match errand.shortfall_beneath().filter(|_| errand.state() == CycleState::Completed) {
+        Some(shortfall) => (CycleState::Failed, Some(format!("unfinished work: {shortfall}"))),
+        None => (errand.state(), errand.error().map(String::from)),
+    };
+    call.wait(kernel.now, errand.is_over.then(|| state == CycleState::Completed), || {
+        let answer = errand.answer(&kernel.store)?;
         let usage = mandate::get(kernel, &errand.authority.mandate)?.usage;
         let scripted = agent.config.scripted;
         let verdict = match state {
             CycleState::Completed => usage.marked_summary(scripted),
-            _ => format!("{}: {}", word(state), errand.error().unwrap_or("no answer yet")),
+            _ => format!("{}: {}", word(state), error.as_deref().unwrap_or("no answer yet")),
         };
         let json = json!({
             "requestId": id, "botId": agent.id, "name": agent.name, "state": state, "answer": answer,
-            "error": errand.error(), "usage": usage, "scripted": scripted,
+            "error": error, "usage": usage, "scripted": scripted,
         });
         Ok(Plain { json, text: format!("{answer}\n\n[{verdict}]").trim_start().into() })
     })
 }
 
 fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    let (bot, intended) = (target(kernel, call)?, *call.role() == Role::Coordinator);
-    let reason = if intended { "the coordinator stopped it" } else { "the user stopped it" };
+    let (bot, ending) = (target(kernel, call)?, call.stop_ending());
     let working = bot::at_work(kernel, &bot)?;
-    let ending = Ending { intended, ..Ending::new(CycleCause::Stopped, reason) };
     working.iter().try_for_each(|agent| agent::stop(kernel, &agent.id, &ending, Life::Stopped))?;
     let requests: usize = working.iter().map(|agent| agent.errands.len()).sum();
     done(Plain {

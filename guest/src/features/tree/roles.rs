@@ -204,6 +204,17 @@ impl Profile {
     }
 }
 
+/// Says whether a bot of some name and role duplicates this one. Few come near enough to need a profile.
+pub fn twin_test(name: &str, role: &str) -> impl Fn(&str, &str) -> bool + use<> {
+    let (wanted, pieces) = (Profile::new(name, role, "", ""), role_words(&words(role)));
+    move |name, role| {
+        let (lower_name, lower_role) = (name.to_lowercase(), role.to_lowercase());
+        let is_near = wanted.name.iter().all(|word| lower_name.contains(word))
+            || pieces.iter().filter(|piece| lower_role.contains(*piece)).count() * 5 >= pieces.len() * 4;
+        is_near && Profile::new(name, role, "", "").duplicates(&wanted)
+    }
+}
+
 /// For each profile, a few marks, of which any two duplicates share one. So a tidy need not compare every pair.
 pub fn marks(profiles: &[Profile]) -> Vec<Vec<u64>> {
     let mut uses: HashMap<u64, u32> = HashMap::new();
