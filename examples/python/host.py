@@ -84,7 +84,7 @@ imports: dict[str, dict[str, Callable[..., object]]] = {
     "model": {
         "describe": lambda *_: Variant("ok", record(context_window=128_000, listed=True, scripted=False)),
         "start": lambda *call: threading.Thread(target=complete, args=call, daemon=True).start(),
-        "holds": lambda _: False,
+        "holds": lambda *_: False,
         "release": lambda _: None,
         # The engine ignores the outcome of a call that it has cancelled.
         "cancel": lambda _: None,

@@ -18,7 +18,9 @@ use crate::wit::filesystem::FsError;
 use crate::wit::team::PauseCause;
 use crate::wit::types::{Caller, Role};
 use crate::wit::{http, model, process, tools};
+use rustc_hash::FxHashSet;
 use serde_json::{Map, Value};
+use std::collections::BTreeSet;
 use std::rc::Rc;
 
 /// After this long a tick commits what it has, so that commands get their turn.
@@ -27,6 +29,8 @@ const TICK_SLICE_MS: u64 = 100;
 pub struct Engine {
     kernel: Kernel,
     conversations: Conversations,
+    /// The agents whose requests the host may hold. A conversation can be dropped sooner.
+    callers: FxHashSet<String>,
     heard: pi::Heard,
     /// Outcomes of file changes, kept until a tick has committed them.
     applied: Vec<Applied>,
@@ -36,8 +40,8 @@ pub struct Engine {
 impl Engine {
     pub fn open(host: Rc<dyn Host>, options: Options, opening: &Opening) -> Result<Self> {
         let kernel = Kernel::open(host, options)?;
-        let (conversations, heard, applied, changes) = Default::default();
-        let mut engine = Self { kernel, conversations, heard, applied, changes };
+        let (conversations, callers, heard, applied, changes) = Default::default();
+        let mut engine = Self { kernel, conversations, callers, heard, applied, changes };
         engine.transact(|turn| {
             match opening {
                 Opening::Reader => turn.kernel.is_reader = true,
@@ -89,7 +93,7 @@ impl Engine {
         self.kernel.begin();
         let outcome = self.kernel.attempt(|kernel| {
             let outcome = command.run(kernel, Origin { caller, tool_user: None, continuation }, input, writer)?;
-            features::judge_all(kernel, |_, error| Err(error))?;
+            features::judge_strictly(kernel)?;
             Ok(outcome)
         })?;
         self.commit().map(|()| outcome)
@@ -103,7 +107,7 @@ impl Engine {
         let host = self.kernel.host.clone();
         let applied = self.applied.clone();
         let taken = applied.len();
-        let live = self.transact(|turn| {
+        let (live, live_ids) = self.transact(|turn| {
             let models = host.model_poll().into_iter().map(|ended| (ended.id, Ended::Model(ended.outcome)));
             let tools = host.tools_poll().into_iter().map(|ended| (ended.id, Ended::Tool(ended.output)));
             let files = applied.into_iter().map(|applied| (applied.id, Ended::Files(applied.outcome)));
@@ -124,14 +128,22 @@ impl Engine {
             for id in pi::parents(turn)? {
                 contain(turn, &id, |turn| pi::supervise(turn, &id))?;
             }
-            let live_ids = agent::live_ids(turn.kernel)?;
-            let over = turn.conversations.extract_if(|id, _| !live_ids.contains(id));
-            over.filter_map(|(_, conversation)| conversation.last_call()).for_each(|call| host.model_release(call));
-            is_live(turn.kernel)
+            Ok((is_live(turn.kernel)?, agent::live_ids(turn.kernel)?))
         })?;
+        self.forget_all_but(&live_ids);
         self.applied.drain(..taken);
         let next_tick_at = if self.applied.is_empty() { self.kernel.wake_at() } else { Some(self.kernel.now) };
         Ok(Progress { next_tick_at, live, changes: std::mem::take(&mut self.changes) })
+    }
+
+    /// Lets go of the conversations of agents that are no longer live, here and in the host.
+    fn forget_all_but(&mut self, live: &BTreeSet<String>) {
+        let new: Vec<_> = self.conversations.keys().filter(|id| !self.callers.contains(*id)).cloned().collect();
+        self.callers.extend(new);
+        for id in self.callers.extract_if(|id| !live.contains(id)) {
+            self.conversations.remove(&id);
+            self.kernel.host.model_release(&id);
+        }
     }
 
     fn transact<T>(&mut self, work: impl FnOnce(&mut Turn) -> Result<T>) -> Result<T> {
@@ -239,7 +251,7 @@ fn is_live(kernel: &Kernel) -> Result<bool> {
 
 fn recover_from_restart(turn: &mut Turn) -> Result<()> {
     const REASON: &str = "the host stopped before this finished";
-    features::silence_inboxes(turn.kernel)?;
+    features::on_restart(turn.kernel)?;
     turn::forget_cooldowns(turn.kernel)?;
     for run in run::open(turn.kernel)? {
         run::pause(turn.kernel, &run.id, PauseCause::Restart, "the host restarted".into())?;

@@ -17,9 +17,9 @@ pub trait Host {
 
     fn model_describe(&self, route: &Route, thinking: Option<&str>) -> Result<model::ModelInfo, model::Failure>;
     fn model_start(&self, id: u64, request: &model::Request);
-    fn model_holds(&self, id: u64) -> bool;
-    fn model_extend(&self, id: u64, base: u64, messages: &[model::Message], max_output_tokens: Option<u32>);
-    fn model_release(&self, id: u64);
+    fn model_holds(&self, agent_id: &str, id: u64) -> bool;
+    fn model_extend(&self, id: u64, agent_id: &str, messages: &[model::Message], max_output_tokens: Option<u32>);
+    fn model_release(&self, agent_id: &str);
     fn model_cancel(&self, id: u64);
     fn model_poll(&self) -> Vec<model::Ended>;
 

@@ -93,3 +93,9 @@ pub mod generated {
 
 pub use generated::exports::pbot::engine::{agent, command, driver, history, team};
 pub use generated::pbot::engine::{filesystem, http, model, process, storage, tools, types};
+
+impl std::fmt::Display for types::Route {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{}/{}", self.provider, self.model)
+    }
+}

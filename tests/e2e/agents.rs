@@ -259,9 +259,18 @@ fn lists_keep_every_live_specialist_and_its_team_but_only_the_newest_of_the_rest
     }
     let sizes = |status: Value| ["agents", "teams"].map(|list| status[list].as_array().unwrap().len());
     let status = world.ok(&["status"]);
-    assert_has(&status, json!({"earlierAgents": 2}));
+    assert_has(&status, json!({"earlierAgents": 2, "earlierTeams": 1}));
     assert_eq!((text(&status["agents"][0]["name"]), &status["teams"][0]["closed"]), ("Old", &json!(false)));
     assert_eq!((sizes(status), sizes(world.ok(&["status", "--all"]))), ([61, 4], [63, 5]));
     assert_contains(&world.pbot(&["agent", "list"]).stdout, "2 stopped earlier");
     assert_eq!(world.ok(&["agent", "list", "--all"])["agents"].as_array().unwrap().len(), 63);
+}
+
+#[test]
+fn switch_reads_a_models_name_as_start_does() {
+    let world = World::new();
+    world.ok(&["agent", "start", "--name", "A"]);
+    let switched = world.call("agent", json!({"action": "switch", "agentId": "A", "model": "maker/x"}));
+    assert_has(&switched, json!({"provider": "local", "model": "maker/x"}));
+    assert_has(&world.ok(&["agent", "switch", "A", "--model", "local/maker/y"]), json!({"model": "maker/y"}));
 }

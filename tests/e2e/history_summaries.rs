@@ -173,3 +173,19 @@ fn long_input_is_summarised_in_parts_that_fit_and_must_shrink() {
     assert!(world.model.seen().iter().all(|request| request.last().chars().count() <= 2000));
     assert_eq!((total(&world, "whole"), total(&world, "part")), (1, 0));
 }
+
+#[test]
+fn a_hosts_session_is_summarised_after_its_turn_but_not_by_a_later_owner() {
+    let world = with_imported(4);
+    let inbox = |session, action| drop(world.ok(&["--session", session, "inbox", action]));
+    world.ok(&["agent", "start", "--name", "idle"]);
+    inbox("s", "answered");
+    let summary = world.model.next_where(is_summary);
+    inbox("another", "closed");
+    assert_eq!(state(&world)["organizing"], true);
+    world.kill_owner();
+    drop(summary);
+    world.ok(&["agent", "start", "--name", "later"]);
+    assert_has(&state(&world), json!({"organizing": false, "warnings": []}));
+    assert_eq!(summary_calls(&world), 1);
+}

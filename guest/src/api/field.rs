@@ -109,8 +109,6 @@ impl Kind {
 }
 
 impl Shape {
-    pub const EMPTY: Self = Self { required: &[], optional: &[] };
-
     pub fn fields(&self) -> impl Iterator<Item = &'static Field> + use<> {
         self.required.iter().chain(self.optional)
     }

@@ -37,9 +37,9 @@ impl Host for Imports {
 
         model_describe(route: &Route, thinking: Option<&str>) -> Result<model::ModelInfo, model::Failure> = model::describe;
         model_start(id: u64, request: &model::Request) = model::start;
-        model_holds(id: u64) -> bool = model::holds;
-        model_extend(id: u64, base: u64, messages: &[model::Message], cap: Option<u32>) = model::extend;
-        model_release(id: u64) = model::release;
+        model_holds(agent_id: &str, id: u64) -> bool = model::holds;
+        model_extend(id: u64, agent_id: &str, messages: &[model::Message], cap: Option<u32>) = model::extend;
+        model_release(agent_id: &str) = model::release;
         model_cancel(id: u64) = model::cancel;
         model_poll() -> Vec<model::Ended> = model::poll;
 

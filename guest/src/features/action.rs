@@ -5,14 +5,17 @@ use crate::api::error::{Result, error, refuse};
 use crate::api::field::{Field, Kind, Shape};
 use crate::api::paging::preview;
 use crate::api::validate::{Args, Writer, validate};
-use crate::api::view::View;
+use crate::api::view::{View, to_json};
 use crate::kernel::bot::{self, Bot};
+use crate::kernel::cycle::Ending;
 use crate::kernel::mandate::{self, Authority, Party};
 use crate::kernel::{Kernel, agent};
 use crate::turn::tool::{ToolStep, ToolUser};
-use crate::wit::command::Pending;
+use crate::wit::agent::CycleCause;
+use crate::wit::command::{Fraction, Pending};
 use crate::wit::types::{Caller, Role};
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use std::rc::Rc;
 
@@ -198,7 +201,38 @@ impl Command {
     }
 }
 
+impl Outcome {
+    /// Asks to be called again after the next tick, with `state`.
+    pub fn later(state: &impl Serialize) -> Result<Self> {
+        Ok(Self::Pending(Pending { continuation: to_json(state), retry_at: None, progress: None, aside: false }))
+    }
+
+    /// Asks to be called again at once.
+    pub fn again(kernel: &Kernel, state: &impl Serialize, progress: Option<Fraction>) -> Result<Self> {
+        Ok(Self::Pending(Pending { continuation: to_json(state), retry_at: Some(kernel.now), progress, aside: false }))
+    }
+
+    /// As `again`, when all that is left is reading.
+    pub fn aside(kernel: &Kernel, state: &impl Serialize) -> Result<Self> {
+        let (continuation, retry_at) = (to_json(state), Some(kernel.now));
+        Ok(Self::Pending(Pending { continuation, retry_at, progress: None, aside: true }))
+    }
+}
+
 impl Call<'_> {
+    /// The state that this call was last pending with.
+    pub fn resumed<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let state = self.origin.continuation.map(serde_json::from_str).transpose();
+        state.map_err(|_| error!(InvalidInput, "the continuation is not one that this command gave"))
+    }
+
+    /// For work that this call stops.
+    pub fn stop_ending(&self) -> Ending {
+        let intended = *self.role() == Role::Coordinator;
+        let reason = if intended { "the coordinator stopped it" } else { "the user stopped it" };
+        Ending { intended, ..Ending::new(CycleCause::Stopped, reason) }
+    }
+
     pub fn session(&self) -> &str {
         &self.origin.caller.session
     }

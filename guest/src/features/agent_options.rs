@@ -85,10 +85,10 @@ fn configure_pi(kernel: &Kernel, call: &Call, chosen: Runner) -> Result<Config> 
     ensure_pi_honours(&config).map(|()| config)
 }
 
-fn unlisted(Route { provider, model }: &Route) -> Error {
+fn unlisted(route: &Route) -> Error {
     error!(
         Forbidden,
-        "model: {provider}/{model} is not listed in the user's settings; leave out provider and model to use your own"
+        "model: {route} is not listed in the user's settings; leave out provider and model to use your own"
     )
 }
 
@@ -135,7 +135,7 @@ pub fn choose_runner(args: &Args, present: Runner) -> Result<Runner> {
 }
 
 /// The provider and model that `args` name. Without a provider, a model may be written `PROVIDER/MODEL`.
-pub fn named_model(args: &Args) -> (Option<&str>, Option<&str>) {
+fn named_model(args: &Args) -> (Option<&str>, Option<&str>) {
     match (args.maybe_text(&PROVIDER), args.maybe_text(&MODEL)) {
         (None, Some(model)) if let Some(both) = model.split_once('/') => Some(both).unzip(),
         apart => apart,

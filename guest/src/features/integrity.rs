@@ -1,8 +1,8 @@
 //! `store check`: reading every stored row, to find damage before work meets it.
 
 use super::action::{Access, Action, Call, Callers, Command, Outcome};
-use crate::api::error::{Result, error, refuse};
-use crate::api::view::{Show, count, to_json};
+use crate::api::error::{Result, refuse};
+use crate::api::view::{Show, count};
 use crate::kernel::Kernel;
 use crate::kernel::agent::Agent;
 use crate::kernel::board::Post;
@@ -15,7 +15,6 @@ use crate::kernel::record::Record;
 use crate::kernel::run::Run;
 use crate::kernel::store::{Row, Store, decode, format};
 use crate::kernel::text::sha256_hex;
-use crate::wit::command::Pending;
 use crate::wit::storage::{Entry, Range};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -51,13 +50,10 @@ impl Show for Findings {
 }
 
 fn check(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    let (from, mut findings) = match call.origin.continuation {
-        None => (String::new(), Findings { format: format::VERSION, ..Findings::default() }),
-        Some(state) => serde_json::from_str(state).map_err(|_| error!(InvalidInput, "not a continuation of check"))?,
-    };
+    let fresh = || (String::new(), Findings { format: format::VERSION, ..Findings::default() });
+    let (from, mut findings) = call.resumed()?.unwrap_or_else(fresh);
     if let Some(next) = findings.examine(&kernel.store, from)? {
-        let continuation = to_json(&(next, findings));
-        return Ok(Outcome::Pending(Pending { continuation, retry_at: Some(kernel.now), progress: None, aside: true }));
+        return Outcome::aside(kernel, &(next, findings));
     }
     let mut next = Some(String::new());
     while let Some(from) = next {

@@ -34,8 +34,9 @@ use crate::kernel::fact::Fact;
 use crate::kernel::run::{StepRef, Subject};
 use crate::kernel::{Kernel, errand};
 use action::{Command, Tool};
-pub use coordinator::silence_inboxes;
 pub use social::is_listening;
+// Approving a held message waits for its sending.
+use social::delivery;
 // The one place where a feature may take a person's message before the coordinator does.
 use workflow::{Routed, add_to_held, on_message as route_message};
 
@@ -116,6 +117,17 @@ pub fn judge_all(kernel: &mut Kernel, on_damage: impl Fn(&mut Kernel, Error) -> 
         }
     }
     Ok(())
+}
+
+/// For a command, which any damage refuses whole.
+pub fn judge_strictly(kernel: &mut Kernel) -> Result<()> {
+    judge_all(kernel, |_, error| Err(error))
+}
+
+/// Nothing wakes a coordinator, and nothing is spent unasked, until a person writes.
+pub fn on_restart(kernel: &mut Kernel) -> Result<()> {
+    coordinator::silence_inboxes(kernel)?;
+    kernel.attempt(history::on_restart).or_else(|error| kernel.report(error))
 }
 
 /// An effect that a feature started outside any cycle has ended.

@@ -5,7 +5,6 @@ use crate::api::error::{Result, refuse};
 use crate::api::view::Plain;
 use crate::kernel::Kernel;
 use crate::kernel::effect::{self, Owner};
-use crate::wit::command::Pending;
 use crate::wit::tools::PythonState;
 use serde_json::json;
 
@@ -34,19 +33,18 @@ pub fn announce(kernel: &mut Kernel) {
 }
 
 fn setup(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
-    let pending = |continuation: String| {
-        Ok(Outcome::Pending(Pending { continuation, retry_at: None, progress: None, aside: false }))
-    };
     let Some(state) = kernel.host.tools_python() else {
         refuse!(Unavailable, "this host offers no Python environment")
     };
-    let Some(effect_id) = call.origin.continuation else {
-        return pending(
-            effect::start(kernel, Owner::Feature(PYTHON.name.into()), effect::Action::PreparePython)?.to_string(),
-        );
+    let Some(effect_id) = call.resumed()? else {
+        return Outcome::later(&effect::start(
+            kernel,
+            Owner::Feature(PYTHON.name.into()),
+            effect::Action::PreparePython,
+        )?);
     };
-    if effect::open(kernel)?.keys().any(|id| id.to_string() == effect_id) {
-        return pending(effect_id.into());
+    if effect::open(kernel)?.contains_key(&effect_id) {
+        return Outcome::later(&effect_id);
     }
     match state {
         PythonState::Ready(directory) => done(Plain {

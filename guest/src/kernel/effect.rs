@@ -49,7 +49,7 @@ pub enum Action {
     Model(Rc<model::Request>),
     /// The request of an earlier call, which the host holds, and then these messages.
     ModelExtension {
-        base: u64,
+        agent_id: String,
         messages: Vec<model::Message>,
         max_output_tokens: Option<u32>,
     },
@@ -151,8 +151,8 @@ pub(super) fn carry_out(host: &dyn Host, outbox: Vec<Order>) -> Vec<Applied> {
         match order {
             Order::Start(id, _) if cancelled.contains(&id) => {}
             Order::Start(id, Action::Model(request)) => host.model_start(id, &request),
-            Order::Start(id, Action::ModelExtension { base, messages, max_output_tokens }) => {
-                host.model_extend(id, base, &messages, max_output_tokens)
+            Order::Start(id, Action::ModelExtension { agent_id, messages, max_output_tokens }) => {
+                host.model_extend(id, &agent_id, &messages, max_output_tokens)
             }
             Order::Start(id, Action::Tool(call)) => host.tools_start(id, &call),
             Order::Start(id, Action::PreparePython) => host.tools_prepare_python(id),

@@ -19,10 +19,10 @@ pub enum Fact {
     HumanInput {
         agent: Rc<Agent>,
     },
-    /// A main session that the host itself runs was written to or ended, or, with its model, has answered.
-    HostedTurn {
+    /// In a main session that the host itself runs.
+    Hosted {
         session: String,
-        answered_by: Option<Route>,
+        turn: HostedTurn,
     },
     /// A run has stopped scheduling, or its last step in flight has since ended.
     RunHalted {
@@ -35,4 +35,13 @@ pub enum Fact {
     HoldDecided {
         gate: Rc<Gate>,
     },
+}
+
+#[derive(Clone)]
+pub enum HostedTurn {
+    Prompted,
+    /// It ended normally on this model, and a person is there.
+    Answered(Route),
+    /// It was aborted, or its session closed.
+    Left,
 }

@@ -5,7 +5,7 @@ use super::inputs::items;
 use super::run::Run;
 use super::tree::assert_sound;
 use crate::wit::filesystem::Change;
-use crate::wit::model::{Reply, Request};
+use crate::wit::model::{Reply, Request, Speaker};
 use serde_json::{Value, json};
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -60,6 +60,8 @@ impl Ledger {
             assert!(id.is_none_or(|id| self.effects.insert(id)), "effect {id:?} was started twice");
             match deed {
                 Deed::Model(request) => {
+                    let opener = request.messages.first().map(|message| message.speaker);
+                    assert!(opener == Some(Speaker::User), "only the end of a conversation was sent: {request:?}");
                     self.charge(&request, 1, 0);
                     self.reach(
                         "answers combined by a bot",

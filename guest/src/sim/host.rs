@@ -40,7 +40,8 @@ pub struct State {
     stores: [(u64, BTreeMap<String, Vec<u8>>); 2],
     pub files: BTreeMap<String, Vec<u8>>,
     pub models: BTreeMap<u64, model::Request>,
-    held: BTreeMap<u64, model::Request>,
+    pub held: BTreeMap<String, (u64, model::Request)>,
+    times_asked: u32,
     pub tools: BTreeMap<u64, tools::Call>,
     pub requests: BTreeMap<u64, http::Request>,
     /// The lines that each child has yet to read. `None` closes its input.
@@ -164,26 +165,25 @@ impl Host for SimHost {
         let mut state = self.state();
         if state.does(Some(id), Deed::Model(request.clone())) {
             state.models.insert(id, request.clone());
-            state.held.retain(|_, earlier| earlier.agent_id != request.agent_id);
-            state.held.insert(id, request.clone());
+            state.held.extend(request.agent_id.clone().map(|agent_id| (agent_id, (id, request.clone()))));
         }
     }
 
-    fn model_holds(&self, id: u64) -> bool {
+    fn model_holds(&self, agent_id: &str, id: u64) -> bool {
         // Now and then it has lost one, as after a change of settings.
-        self.state().held.contains_key(&id) && !id.is_multiple_of(7)
+        let mut state = self.state();
+        state.times_asked += 1;
+        state.held.get(agent_id).is_some_and(|(latest, _)| *latest == id) && !state.times_asked.is_multiple_of(7)
     }
 
-    fn model_extend(&self, id: u64, base: u64, messages: &[model::Message], max_output_tokens: Option<u32>) {
-        let base = self.state().held.get(&base).cloned().expect("only a request that is held is extended");
-        self.model_start(
-            id,
-            &model::Request { messages: [&base.messages, messages].concat(), max_output_tokens, ..base },
-        );
+    fn model_extend(&self, id: u64, agent_id: &str, messages: &[model::Message], max_output_tokens: Option<u32>) {
+        let (_, base) = self.state().held.get(agent_id).cloned().expect("only a request that is held is extended");
+        let messages = [&base.messages, messages].concat();
+        self.model_start(id, &model::Request { messages, max_output_tokens, ..base });
     }
 
-    fn model_release(&self, id: u64) {
-        self.state().held.remove(&id);
+    fn model_release(&self, agent_id: &str) {
+        self.state().held.remove(agent_id);
     }
 
     fn model_cancel(&self, id: u64) {

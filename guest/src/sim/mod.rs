@@ -2,6 +2,7 @@
 
 mod audit;
 mod fuzz;
+mod holding;
 mod host;
 mod inputs;
 mod mangle;

@@ -55,7 +55,7 @@ impl Server {
     }
 
     pub fn answer(&mut self, request: &Request) -> Value {
-        let body: Value = request.body.as_deref().unwrap_or("null").parse().unwrap();
+        let mut body: Value = request.body.as_deref().unwrap_or("null").parse().unwrap();
         match request.path.as_str() {
             "/v1/platform" => {
                 json!({"features": ["typed_by_owner", "presence", if self.takes_keys { "idempotency_keys" } else { "" }]})
@@ -66,7 +66,12 @@ impl Server {
                 let answer = self.once(tool, arguments);
                 json!({"result": {"content": [{"text": answer.to_string()}], "isError": is_error(tool, &answer)}})
             }
-            path if path.ends_with("/messages") => self.once("send_as_member", &body)["message"].take(),
+            path if path.ends_with("/messages") => {
+                // Without `typed_by_owner`, a person's line comes wrapped.
+                let wrapped = body["text"].as_str().and_then(|text| text.strip_prefix("FLYBOT-FACE-HUMAN\n"));
+                body["text"] = wrapped.map_or(body.clone(), |json| json.parse().unwrap())["text"].take();
+                self.once("send_as_member", &body)["message"].take()
+            }
             path => self.room(path, &body),
         }
     }

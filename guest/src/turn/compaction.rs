@@ -5,6 +5,7 @@ use super::Turn;
 use super::conversation::Conversation;
 use crate::api::error::Result;
 use crate::api::paging::preview;
+use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::cycle::{self, Cycle, Progress};
 use crate::kernel::record::{self, Event, Piece, Source};
@@ -151,10 +152,15 @@ pub(super) fn finish(turn: &mut Turn, agent: &Agent, keep_from: u32, summary: &s
     for (heading, body, share) in sections.into_iter().filter(|(_, body, _)| !body.is_empty()) {
         text.push_str(&format!("\n\n## {heading}\n{}", shorten(&body, capacity / share, IN_RECORDS)));
     }
-    let summary = Text::new(&mut kernel.store, text);
-    let seq = record::append(kernel, &agent.id, Event::Compaction { summary, keep_from })?;
-    agent::update(kernel, &agent.id, |agent| (agent.context.compaction, agent.context.since) = (Some(seq), seq))?;
+    replace_before(kernel, &agent.id, keep_from, text)?;
     cycle::update(kernel, &agent.id, |work| (work.progress.compacted, work.progress.attempts) = (true, 0))
+}
+
+/// Puts `summary` in place of the records before `keep_from`. Reasoning that was bound to those goes with them.
+pub(super) fn replace_before(kernel: &mut Kernel, agent_id: &str, keep_from: u32, summary: String) -> Result<()> {
+    let summary = Text::new(&mut kernel.store, summary);
+    let seq = record::append(kernel, agent_id, Event::Compaction { summary, keep_from })?;
+    agent::update(kernel, agent_id, |agent| (agent.context.compaction, agent.context.since) = (Some(seq), seq))
 }
 
 /// A coordinator's role is in its instructions; a specialist's is in the first thing that it was told.

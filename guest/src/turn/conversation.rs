@@ -103,7 +103,7 @@ impl Conversation {
             Prelude { system: self.request.system.clone(), tools: self.request.tools.clone(), digest: String::new() };
         let mut whole = Self::new(store, agent, &prelude)?;
         whole.catch_up(store, &agent.id)?;
-        *self = Self { sent: self.sent, is_torn: true, ..whole };
+        *self = whole;
         Ok(())
     }
 
@@ -266,25 +266,27 @@ impl Conversation {
         self.request.messages.len() == self.marks.len()
     }
 
-    pub fn last_call(&self) -> Option<u64> {
-        self.sent.map(|(call, _)| call)
-    }
-
-    /// Whether its next call can be made of the last, which the host must still hold.
-    pub fn is_extensible(&self, host: &dyn Host, thinking: &Option<String>) -> bool {
+    /// Whether its next call can be made of the last, which the host must still hold. The answer may change at any time.
+    pub fn is_extensible(&self, host: &dyn Host, agent: &Agent) -> bool {
         !self.is_torn
-            && self.request.thinking == *thinking
-            && self.last_call().is_some_and(|call| host.model_holds(call))
+            && self.request.thinking == agent.config.thinking
+            && self.sent.is_some_and(|(call, _)| host.model_holds(&agent.id, call))
     }
 
-    /// Starts its next call. From an extension on, it keeps no copy of what the host has.
-    pub fn call(&mut self, kernel: &mut Kernel, agent: &Agent, max_output_tokens: Option<u32>) -> Result<u64> {
-        let base = self.sent.filter(|_| self.is_extensible(kernel.host.as_ref(), &agent.config.thinking));
+    /// Starts its next call, which needs it whole unless it `extends` the last. From then on it keeps no copy of what
+    /// the host has.
+    pub fn call(
+        &mut self,
+        kernel: &mut Kernel,
+        agent: &Agent,
+        extends: bool,
+        max_output_tokens: Option<u32>,
+    ) -> Result<u64> {
         let request = Rc::make_mut(&mut self.request);
-        let action = match base {
-            Some((base, sent)) => {
+        let action = match self.sent.filter(|_| extends) {
+            Some((_, sent)) => {
                 let messages = std::mem::take(&mut request.messages).split_off(sent);
-                Action::ModelExtension { base, messages, max_output_tokens }
+                Action::ModelExtension { agent_id: agent.id.clone(), messages, max_output_tokens }
             }
             None => {
                 (request.thinking, request.max_output_tokens) = (agent.config.thinking.clone(), max_output_tokens);

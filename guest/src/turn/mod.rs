@@ -10,6 +10,7 @@ mod step;
 pub mod tool;
 
 use crate::api::error::Result;
+use crate::api::error::{Error, ErrorCode};
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::cycle::{self, Ending, Phase};
@@ -103,4 +104,12 @@ fn slot_is_free(kernel: &Kernel) -> Result<bool> {
 
 fn fail(kernel: &mut Kernel, agent_id: &str, cause: CycleCause, error: impl Into<String>) -> Result<()> {
     cycle::end(kernel, agent_id, &Ending::new(cause, error))
+}
+
+/// Fails a cycle whose context cannot be assembled. Trouble with the store is passed on instead.
+fn fail_to_read(kernel: &mut Kernel, agent_id: &str, error: Error) -> Result<()> {
+    match error.code {
+        ErrorCode::StorageFailed | ErrorCode::StoreDamaged => Err(error),
+        _ => fail(kernel, agent_id, CycleCause::Unreadable, error.message),
+    }
 }

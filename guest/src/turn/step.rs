@@ -2,8 +2,9 @@
 
 use super::compaction::{self, Fit};
 use super::conversation::Conversation;
+use super::fail_to_read;
 use super::{Turn, fail};
-use crate::api::error::{ErrorCode, Result};
+use crate::api::error::Result;
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::board::Excerpt;
@@ -41,13 +42,10 @@ pub(super) fn call_model(turn: &mut Turn, agent: &Agent) -> Result<bool> {
         return Ok(true);
     }
     let is_first = work.progress.steps == 0 && !work.progress.gathered;
-    if is_first || turn.conversations.get(id).is_none_or(|known| known.context != agent.context) {
-        match load_conversation(turn, agent) {
-            Err(error) if !matches!(error.code, ErrorCode::StorageFailed | ErrorCode::StoreDamaged) => {
-                return fail(turn.kernel, id, CycleCause::Unreadable, error.message).map(|()| true);
-            }
-            loaded => loaded?,
-        }
+    if (is_first || turn.conversations.get(id).is_none_or(|known| known.context != agent.context))
+        && let Err(error) = load_conversation(turn, agent)
+    {
+        return fail_to_read(turn.kernel, id, error).map(|()| true);
     }
     if !work.progress.gathered {
         gather(turn, id, room(window))?;
@@ -70,7 +68,7 @@ fn load_conversation(turn: &mut Turn, agent: &Agent) -> Result<()> {
     let Turn { kernel, equipment, conversations, .. } = turn;
     let prelude = equipment.prelude(kernel, agent)?;
     let route = &agent.config.route;
-    let digest = format!("{}/{}/{}", prelude.digest, route.provider, route.model);
+    let digest = format!("{}/{route}", prelude.digest);
     if digest != agent.context.digest {
         let system = Text::new(&mut kernel.store, &prelude.system);
         let tools = prelude.tools.iter().map(|tool| tool.name.clone()).collect();
@@ -112,11 +110,9 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
     let agent = agent::get(kernel, id)?;
     let Some((work, conversation)) = agent.work.as_ref().zip(conversations.get_mut(id)) else { return Ok(false) };
     conversation.catch_up(&kernel.store, id)?;
-    let needs_whole = || {
-        compaction::is_due(conversation, &work.progress, window)
-            || !conversation.is_extensible(kernel.host.as_ref(), &agent.config.thinking)
-    };
-    if !conversation.is_whole() && needs_whole() {
+    let extends = !compaction::is_due(conversation, &work.progress, window)
+        && conversation.is_extensible(kernel.host.as_ref(), &agent);
+    if !extends && !conversation.is_whole() {
         conversation.read_again(&kernel.store, &agent)?;
     }
     let (input_tokens, plan) = match compaction::fit(conversation, &work.progress, window) {
@@ -139,7 +135,7 @@ fn send(turn: &mut Turn, id: &str, window: u32) -> Result<bool> {
             Owner::Agent(id.into()),
             Action::Model(Rc::new(Request { max_output_tokens, ..plan.request })),
         )?,
-        None => conversation.call(kernel, &agent, max_output_tokens)?,
+        None => conversation.call(kernel, &agent, extends, max_output_tokens)?,
     };
     cycle::enter(kernel, id, Phase::Calling { effect, reservation, summarise_before })?;
     kernel.announce(json!({"type": "step", "agentId": id, "compacting": summarise_before.is_some()}));

@@ -24,10 +24,9 @@ const noTools = (): Promise<never> => Promise.reject(new Error("this host has no
 export function lend(services: Services): Lent {
   const { calls } = services;
   const cancel = (id: bigint) => calls.cancel(id);
-  const held = new Map<bigint, model.Request>();
+  const held = new Map<string, { id: bigint; request: model.Request }>();
   const startModel = (id: bigint, request: model.Request) => {
-    for (const [earlier, { agentId }] of held) if (agentId === request.agentId) held.delete(earlier);
-    if (request.agentId) held.set(id, request);
+    if (request.agentId) held.set(request.agentId, { id, request });
     calls.startModel(id, (signal) => services.model.complete(request, signal));
   };
   return {
@@ -43,13 +42,13 @@ export function lend(services: Services): Lent {
         }
       },
       start: startModel,
-      holds: (id) => held.has(id),
-      extend(id, base, messages, maxOutputTokens) {
-        const request = held.get(base);
-        if (!request) throw new Error(`the request of call ${base} is not held`);
+      holds: (agentId, id) => held.get(agentId)?.id === id,
+      extend(id, agentId, messages, maxOutputTokens) {
+        const request = held.get(agentId)?.request;
+        if (!request) throw new Error(`no request of agent ${agentId} is held`);
         startModel(id, { ...request, messages: request.messages.concat(messages), maxOutputTokens });
       },
-      release: (id) => void held.delete(id),
+      release: (agentId) => void held.delete(agentId),
       cancel,
       poll: () => calls.pollModels(),
     } satisfies typeof model,

@@ -27,8 +27,8 @@ pub struct Lent {
     stderr: MemoryOutputPipe,
     /// Absent for an instance that is only asked for its catalog.
     services: Option<Services>,
-    /// By their latest calls, with their agents. They go with the instance, since a new one knows of none.
-    threads: HashMap<u64, (String, Box<dyn Thread>)>,
+    /// By their agents, with their latest calls. They go with the instance, since a new one knows of none.
+    threads: HashMap<String, (u64, Box<dyn Thread>)>,
 }
 
 pub(super) struct Services {
@@ -127,43 +127,42 @@ impl model::Host for Lent {
     }
 
     fn start(&mut self, id: u64, request: model::Request) -> Import<()> {
-        let Services { model, calls, viewers, .. } = self.services()?;
-        let (model, deltas) = (model.clone(), Deltas { viewers: viewers.clone(), agent_id: request.agent_id.clone() });
-        let Some((agent_id, thread)) =
-            request.agent_id.clone().and_then(|agent_id| Some((agent_id, model.hold(&request)?)))
-        else {
-            calls.start(id, Kind::Model, async move { Outcome::Model(model.complete(request, deltas).await) }.boxed());
-            return Ok(());
-        };
-        self.threads.retain(|_, (earlier, _)| *earlier != agent_id);
-        self.threads.insert(id, (agent_id, thread));
-        self.extend(id, id, request.messages, request.max_output_tokens)
+        let model = self.services()?.model.clone();
+        if let Some(agent_id) = request.agent_id.clone() {
+            self.threads.remove(&agent_id);
+            if let Some(thread) = model.hold(&request) {
+                self.threads.insert(agent_id.clone(), (id, thread));
+                return self.extend(id, agent_id, request.messages, request.max_output_tokens);
+            }
+        }
+        let Services { calls, viewers, .. } = self.services()?;
+        let deltas = Deltas { viewers: viewers.clone(), agent_id: request.agent_id.clone() };
+        calls.start(id, Kind::Model, async move { Outcome::Model(model.complete(request, deltas).await) }.boxed());
+        Ok(())
     }
 
-    fn holds(&mut self, id: u64) -> Import<bool> {
-        Ok(self.threads.get(&id).is_some_and(|(_, thread)| thread.is_current()))
+    fn holds(&mut self, agent_id: String, id: u64) -> Import<bool> {
+        Ok(self.threads.get(&agent_id).is_some_and(|(latest, thread)| *latest == id && thread.is_current()))
     }
 
     fn extend(
         &mut self,
         id: u64,
-        base: u64,
+        agent_id: String,
         messages: Vec<model::Message>,
         max_output_tokens: Option<u32>,
     ) -> Import<()> {
-        let (agent_id, mut thread) = self
-            .threads
-            .remove(&base)
-            .ok_or_else(|| wasmtime::format_err!("the request of call {base} is not held"))?;
+        let held = self.threads.remove(&agent_id);
+        let (_, mut thread) = held.ok_or_else(|| wasmtime::format_err!("no request of agent {agent_id} is held"))?;
         let Services { calls, viewers, .. } = self.services()?;
         let deltas = Deltas { viewers: viewers.clone(), agent_id: Some(agent_id.clone()) };
         calls.start(id, Kind::Model, thread.extend(messages, max_output_tokens, deltas).map(Outcome::Model).boxed());
-        self.threads.insert(id, (agent_id, thread));
+        self.threads.insert(agent_id, (id, thread));
         Ok(())
     }
 
-    fn release(&mut self, id: u64) -> Import<()> {
-        self.threads.remove(&id);
+    fn release(&mut self, agent_id: String) -> Import<()> {
+        self.threads.remove(&agent_id);
         Ok(())
     }
 

@@ -49,17 +49,17 @@ impl Guest for Filter {
         provider::start(id, &request);
     }
 
-    fn holds(id: u64) -> bool {
-        provider::holds(id)
+    fn holds(agent_id: String, id: u64) -> bool {
+        provider::holds(&agent_id, id)
     }
 
-    fn extend(id: u64, base: u64, mut messages: Vec<Message>, max_output_tokens: Option<u32>) {
+    fn extend(id: u64, agent_id: String, mut messages: Vec<Message>, max_output_tokens: Option<u32>) {
         redact_all(&mut messages);
-        provider::extend(id, base, &messages, max_output_tokens);
+        provider::extend(id, &agent_id, &messages, max_output_tokens);
     }
 
-    fn release(id: u64) {
-        provider::release(id);
+    fn release(agent_id: String) {
+        provider::release(&agent_id);
     }
 
     fn cancel(id: u64) {

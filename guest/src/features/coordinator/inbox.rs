@@ -12,7 +12,7 @@ use crate::features::toolbox::hosted_role;
 use crate::features::{Routed, route_message};
 use crate::kernel::agent::{self, Life};
 use crate::kernel::cycle::Ending;
-use crate::kernel::fact::Fact;
+use crate::kernel::fact::{Fact, HostedTurn};
 use crate::kernel::notice::{self, Notice};
 use crate::kernel::{Kernel, mandate, run};
 use crate::wit::agent::CycleCause;
@@ -79,7 +79,6 @@ fn set_alarm(kernel: &mut Kernel, session: &str, state: Option<Alarm>) -> Result
     })
 }
 
-/// After a restart nothing wakes a coordinator until a person writes.
 pub fn silence_inboxes(kernel: &mut Kernel) -> Result<()> {
     if kernel.store.get_bytes(ALARMS_KEY)?.is_some() {
         kernel.store.delete(ALARMS_KEY.into());
@@ -125,7 +124,7 @@ fn saved(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     set_alarm(kernel, call.session(), Some(Alarm::Set))?;
-    kernel.note(Fact::HostedTurn { session: call.session().into(), answered_by: None });
+    kernel.note(Fact::Hosted { session: call.session().into(), turn: HostedTurn::Prompted });
     let authority = call.authority(kernel, 0)?;
     mandate::note_prompt(kernel, call.session(), authority.clone());
     let Some(text) = call.args.maybe_text(&TEXT) else { return noted(call) };
@@ -139,8 +138,9 @@ fn prompted(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn answered(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     // With nobody there, the host is about to leave.
-    let answered_by = call.origin.caller.model.clone().filter(|_| !call.origin.caller.unattended);
-    kernel.note(Fact::HostedTurn { session: call.session().into(), answered_by });
+    if let Some(route) = call.origin.caller.model.clone().filter(|_| !call.origin.caller.unattended) {
+        kernel.note(Fact::Hosted { session: call.session().into(), turn: HostedTurn::Answered(route) });
+    }
     noted(call)
 }
 
@@ -162,6 +162,6 @@ fn halt(kernel: &mut Kernel, session: &str, reason: &str) -> Result<()> {
     for run in run::open(kernel)?.iter().filter(|run| run.session == session) {
         run::pause(kernel, &run.id, PauseCause::CoordinatorStopped, reason.into())?;
     }
-    kernel.note(Fact::HostedTurn { session: session.into(), answered_by: None });
+    kernel.note(Fact::Hosted { session: session.into(), turn: HostedTurn::Left });
     set_alarm(kernel, session, None)
 }

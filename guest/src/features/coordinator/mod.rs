@@ -155,7 +155,7 @@ fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     };
     jobs.retain(|job| job.session == call.session() && job.succeeded().is_none());
     jobs.iter().try_for_each(|job| job::cancel(kernel, job))?;
-    super::judge_all(kernel, |_, error| Err(error))?;
+    super::judge_strictly(kernel)?;
     review_jobs(kernel)?;
     done(Plain {
         json: json!({"stopped": jobs.len()}),

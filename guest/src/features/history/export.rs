@@ -2,7 +2,7 @@
 
 use super::archive::{self, Node, ROOT, Session};
 use super::index::shelf;
-use super::{HOST, ID, WRITE_SLICE_MS, go_aside, go_on, host_of, is_slice_over, refresh, resumed};
+use super::{HOST, ID, WRITE_SLICE_MS, host_of, is_slice_over, refresh, resumed};
 use crate::api::dates::{self, FROM, TO, iso};
 use crate::api::error::{Result, refuse};
 use crate::api::field::{Field, Kind};
@@ -73,7 +73,11 @@ fn export(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             return Ok(pending);
         }
         let export = plan(kernel, call)?;
-        return if export.report.folder.is_some() { go_on(kernel, &export, None) } else { go_aside(kernel, &export) };
+        return if export.report.folder.is_some() {
+            Outcome::again(kernel, &export, None)
+        } else {
+            Outcome::aside(kernel, &export)
+        };
     };
     let mut printed = String::new();
     while let Some(number) = export.sessions.pop() {
@@ -105,7 +109,7 @@ fn export(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             .fs_apply(&[Change::Write(WriteFile { path, bytes: text.into(), expected: Expected::Absent })], &grant)?;
         if is_slice_over(kernel, WRITE_SLICE_MS) {
             let done = export.total.saturating_sub(export.sessions.len() as u64);
-            return go_on(kernel, &export, Some(Fraction { done, total: export.total }));
+            return Outcome::again(kernel, &export, Some(Fraction { done, total: export.total }));
         }
     }
     done(Report { text: export.report.folder.is_none().then_some(printed), ..export.report })

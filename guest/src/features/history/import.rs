@@ -3,7 +3,7 @@
 use super::index::shelf::Shelf;
 use super::rows::unless_fatal;
 use super::sources::file::{self, UNKNOWN};
-use super::{WRITE_SLICE_MS, archive, go_on, is_slice_over, resumed, warnings};
+use super::{WRITE_SLICE_MS, archive, is_slice_over, resumed, warnings};
 use crate::api::error::{Error, Result, refuse};
 use crate::api::field::{Field, Kind};
 use crate::api::view::{Show, count};
@@ -76,7 +76,7 @@ fn import(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     while import.step(kernel)? {
         if is_slice_over(kernel, WRITE_SLICE_MS) {
             let (total, left) = (import.total_bytes, import.files.iter().map(|(_, size)| size).sum::<u64>());
-            return go_on(kernel, &import, Some(Fraction { done: total.saturating_sub(left), total }));
+            return Outcome::again(kernel, &import, Some(Fraction { done: total.saturating_sub(left), total }));
         }
     }
     let mut report = import.report;

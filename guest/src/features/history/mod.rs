@@ -18,15 +18,13 @@ mod summaries;
 mod view;
 mod warnings;
 
-use super::action::{Call, Command, Outcome};
-use crate::api::error::{Result, error};
+use super::action::{Call, Command};
+use crate::api::error::Result;
 use crate::api::field::{Field, Kind};
-use crate::api::view::{Plain, count, to_json};
+use crate::api::view::{Plain, count};
 use crate::kernel::Kernel;
 use crate::kernel::fact::Fact;
-use crate::wit::command::{Fraction, Pending};
 use crate::wit::history::SourceHost;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 pub use summaries::{on_call_ended, organize};
@@ -92,19 +90,11 @@ fn is_slice_over(kernel: &Kernel, slice_ms: u64) -> bool {
     kernel.host.now_ms() >= kernel.now + slice_ms
 }
 
-/// Asks to be called again at once, with `state`.
-fn go_on(kernel: &Kernel, state: &impl Serialize, progress: Option<Fraction>) -> Result<Outcome> {
-    Ok(Outcome::Pending(Pending { continuation: to_json(state), retry_at: Some(kernel.now), progress, aside: false }))
-}
-
-/// As `go_on`, when all that is left is reading.
-fn go_aside(kernel: &Kernel, state: &impl Serialize) -> Result<Outcome> {
-    let continuation = to_json(state);
-    Ok(Outcome::Pending(Pending { continuation, retry_at: Some(kernel.now), progress: None, aside: true }))
-}
-
-/// What `go_on` was given, or `None` while the archive is still being brought up to date.
+/// What `Outcome::again` was given, or `None` while the archive is still being brought up to date.
 fn resumed<T: DeserializeOwned>(call: &Call) -> Result<Option<T>> {
-    serde_json::from_str(call.origin.continuation.unwrap_or("null"))
-        .map_err(|_| error!(InvalidInput, "the continuation is not one that this command gave"))
+    Ok(call.resumed()?.flatten())
+}
+
+pub fn on_restart(kernel: &mut Kernel) -> Result<()> {
+    summaries::cancel(kernel, "the host restarted")
 }

@@ -4,7 +4,7 @@
 use super::index::shelf::Shelf;
 use super::rows::unless_fatal;
 use super::sources::{file, own};
-use super::{WRITE_SLICE_MS, archive, go_on, is_slice_over, warnings};
+use super::{WRITE_SLICE_MS, archive, is_slice_over, warnings};
 use crate::api::error::Result;
 use crate::features::action::Outcome;
 use crate::kernel::Kernel;
@@ -65,7 +65,7 @@ pub fn first(kernel: &mut Kernel) -> Result<Option<Outcome>> {
     if is_over && catch_up(kernel)? {
         return Ok(None);
     }
-    go_on(kernel, &(), (done < total).then_some(Fraction { done, total })).map(Some)
+    Outcome::again(kernel, &(), (done < total).then_some(Fraction { done, total })).map(Some)
 }
 
 /// Cuts and indexes for one slice, and says whether that was all.

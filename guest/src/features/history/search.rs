@@ -5,7 +5,7 @@ use super::index::fold::Needle;
 use super::index::scan::{Filter, Match, Query, Tally};
 use super::index::shelf::Shelf;
 use super::rows::unless_fatal;
-use super::{HOST, OFFSET, go_aside, host_of, is_slice_over, refresh, resumed, view, warnings};
+use super::{HOST, OFFSET, host_of, is_slice_over, refresh, resumed, view, warnings};
 use crate::api::dates::{self, Clock, FROM, TO};
 use crate::api::error::{ErrorCode, Result};
 use crate::api::field::{Field, Kind};
@@ -81,7 +81,7 @@ fn search(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let mut must_yield = is_new && search.parts.len() > 1;
     while let Some(&part) = search.parts.last() {
         if must_yield && !kernel.is_reader {
-            return go_aside(kernel, &search);
+            return Outcome::aside(kernel, &search);
         }
         search.parts.pop();
         let scanned = match &query {

@@ -12,14 +12,13 @@ use crate::api::field::{Field, Kind};
 use crate::api::view::Plain;
 use crate::kernel::agent::{self, Agent, Input, Life};
 use crate::kernel::attachment::Attachment;
-use crate::kernel::cycle::{self, Ending};
+use crate::kernel::cycle::{self};
 use crate::kernel::fact::Fact;
 use crate::kernel::mandate::Authority;
 use crate::kernel::notice::{self, Notice, NoticeKind};
 use crate::kernel::record::{self, Piece, Source};
 use crate::kernel::{Kernel, lease, specialist};
-use crate::wit::agent::{Accepted, CycleCause, CycleState, Delivery};
-use crate::wit::types::Role;
+use crate::wit::agent::{Accepted, CycleState, Delivery};
 use serde_json::json;
 use std::rc::Rc;
 use view::Specialists;
@@ -123,9 +122,7 @@ fn rename(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     let id = &target(kernel, call)?.id;
-    let intended = *call.role() == Role::Coordinator;
-    let reason = if intended { "the coordinator stopped it" } else { "the user stopped it" };
-    agent::stop(kernel, id, &Ending { intended, ..Ending::new(CycleCause::Stopped, reason) }, Life::Stopped)?;
+    agent::stop(kernel, id, &call.stop_ending(), Life::Stopped)?;
     show(kernel, id)
 }
 

@@ -5,7 +5,7 @@ use crate::api::error::{Result, refuse};
 use crate::features::action::{Action, Call, Callers, Outcome};
 use crate::features::agent_options::{
     MODEL, NO_CONTEXT_FILES, NO_EXTENSIONS, NO_PROMPT_TEMPLATES, PROVIDER, RUNNER, choose_route, choose_runner,
-    ensure_pi_honours, named_model, pi_route,
+    ensure_pi_honours, pi_route,
 };
 use crate::features::toolbox::THINKING;
 use crate::kernel::agent::{self, Agent, Config};
@@ -43,8 +43,7 @@ fn switch(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         ensure_pi_honours(&Config { read_only: config.read_only || call.origin.caller.read_only, ..config.clone() })?;
     } else {
         let inherited = present.as_ref().or(call.origin.caller.model.as_ref());
-        let (provider, model) = named_model(args);
-        config.route = choose_route(provider, model, inherited)?;
+        config.route = choose_route(args.maybe_text(&PROVIDER), args.maybe_text(&MODEL), inherited)?;
         config.scripted = kernel.host.model_describe(&config.route, config.thinking.as_deref())?.scripted;
     }
     reconfigure(kernel, &agent, config)?;

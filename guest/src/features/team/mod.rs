@@ -146,8 +146,8 @@ pub fn all(kernel: &Kernel, session: &str) -> Result<Teams> {
     Ok(Teams { teams: teams(kernel, session)?.iter().map(|team| view::status(kernel, team)).collect::<Result<_>>()? })
 }
 
-/// The teams of live specialists, and then the newest.
-pub fn recent(kernel: &Kernel, session: &str) -> Result<Teams> {
+/// The teams of live specialists, and then the newest, with how many others there are.
+pub fn recent(kernel: &Kernel, session: &str) -> Result<(Teams, u32)> {
     const RECENT: u32 = 3;
     let mut ids = index(session).last_few(&kernel.store, RECENT)?;
     for agent in agent::live(kernel)?.iter().filter(|agent| agent.session == session) {
@@ -155,7 +155,8 @@ pub fn recent(kernel: &Kernel, session: &str) -> Result<Teams> {
             ids.insert(0, id);
         }
     }
-    Ok(Teams { teams: ids.iter().map(|id| view::status(kernel, get(kernel, id)?.as_ref())).collect::<Result<_>>()? })
+    let teams = ids.iter().map(|id| view::status(kernel, get(kernel, id)?.as_ref())).collect::<Result<_>>()?;
+    Ok((Teams { teams }, index(session).len(&kernel.store)?.saturating_sub(ids.len() as u32)))
 }
 
 /// The open teams, one line each, for a coordinator whose conversation is compacted.
@@ -252,7 +253,7 @@ fn pause(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
 
 /// The team as it is once the facts so far have been judged.
 pub fn show_judged(kernel: &mut Kernel, id: &str) -> Result<Outcome> {
-    super::judge_all(kernel, |_, error| Err(error))?;
+    super::judge_strictly(kernel)?;
     show(kernel, id)
 }
 

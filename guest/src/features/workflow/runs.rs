@@ -133,7 +133,7 @@ fn stop(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             run::intend_to_end(kernel, &record.id)?;
         }
         run::abort(kernel, &record.id, PauseCause::Requested, "it was stopped")?;
-        crate::features::judge_all(kernel, |_, error| Err(error))?;
+        crate::features::judge_strictly(kernel)?;
     }
     let Plain { json, text } = view::whole(kernel, record::get(kernel, &record.id)?.as_ref())?;
     done(Plain { json: json!({"stopped": stopped, "run": json}), text })

@@ -1,12 +1,11 @@
 //! The `init` command: folders for a project's materials, and an AGENTS.md that maps them.
 
-use crate::api::error::{Error, Result, error, refuse};
-use crate::api::view::{Plain, to_json};
+use crate::api::error::{Error, Result, refuse};
+use crate::api::view::Plain;
 use crate::features::action::{Action, Call, Callers, Command, Outcome, done};
 use crate::kernel::Kernel;
 use crate::kernel::attachment::absolute;
 use crate::kernel::effect::{self, Ended, Owner};
-use crate::wit::command::Pending;
 use crate::wit::filesystem::{Change, Expected, FileKind, Grant, WriteFile};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -48,17 +47,9 @@ fn init(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
     if call.origin.caller.read_only {
         refuse!(Forbidden, "init creates files, so it cannot run read-only");
     }
-    let attempt = match call.origin.continuation {
-        None => begin(kernel)?,
-        Some(json) => serde_json::from_str(json).map_err(|_| error!(InvalidInput, "init gave no such continuation"))?,
-    };
+    let attempt = call.resumed()?.map_or_else(|| begin(kernel), Ok)?;
     if effect::open(kernel)?.contains_key(&attempt.effect) {
-        return Ok(Outcome::Pending(Pending {
-            continuation: to_json(&attempt),
-            retry_at: None,
-            progress: None,
-            aside: false,
-        }));
+        return Outcome::later(&attempt);
     }
     let Attempt { created, existing, obstacle, .. } = attempt;
     if let Some(failure) = kernel.store.get::<String>(FAILURE_KEY)?.filter(|_| !created.is_empty()) {

@@ -11,7 +11,7 @@ use crate::kernel::effect;
 use crate::kernel::record::{self, Event, Source};
 use crate::kernel::runner::{self, Child};
 use crate::kernel::text::Text;
-use crate::turn::{fail, reply, tool};
+use crate::turn::{compaction, fail, reply, tool};
 use crate::wit::agent::{CycleCause, Delivery};
 use crate::wit::model::{Part, Stop, Tokens};
 use crate::wit::process::Exit;
@@ -239,10 +239,8 @@ fn on_compacted(kernel: &mut Kernel, agent: &Agent, summary: &str, kept_answers:
         keep_from = seq;
     }
     let summary = format!("[pbot] pi compacted the conversation before this point into a summary:\n\n{summary}");
-    let summary = Text::new(&mut kernel.store, summary);
-    let seq = record::append(kernel, &agent.id, Event::Compaction { summary, keep_from })?;
     runner::update(kernel, &agent.id, |child| child.tokens /= 2)?;
-    agent::update(kernel, &agent.id, |agent| (agent.context.compaction, agent.context.since) = (Some(seq), seq))
+    compaction::replace_before(kernel, &agent.id, keep_from, summary)
 }
 
 fn on_settled(kernel: &mut Kernel, agent: &Agent, work: &Work) -> Result<()> {

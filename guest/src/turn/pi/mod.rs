@@ -7,8 +7,8 @@ mod protocol;
 mod session;
 mod tools;
 
-use super::{Turn, fail, step};
-use crate::api::error::{ErrorCode, Result};
+use super::{Turn, fail, fail_to_read, step};
+use crate::api::error::Result;
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::cycle::{self, Ending, Phase, Work};
@@ -91,11 +91,8 @@ pub(super) fn call_model(turn: &mut Turn, agent: &Agent) -> Result<bool> {
         child = child.filter(|child| child.lent == lent);
         if child.is_none() {
             runner::dismiss(turn.kernel, agent)?;
-            match launch::spawn(turn, agent, lent, work.cycle.records.start) {
-                Err(error) if !matches!(error.code, ErrorCode::StorageFailed | ErrorCode::StoreDamaged) => {
-                    return fail(turn.kernel, id, CycleCause::Unreadable, error.message).map(|()| true);
-                }
-                spawned => spawned?,
+            if let Err(error) = launch::spawn(turn, agent, lent, work.cycle.records.start) {
+                return fail_to_read(turn.kernel, id, error).map(|()| true);
             }
         }
     }

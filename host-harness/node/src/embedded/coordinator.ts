@@ -80,6 +80,7 @@ export class Coordinator {
   readonly #dialogs = new Map<string, AbortController>();
   /** Each log's size and time when it was last archived. */
   readonly #archived = new Map<string, string>();
+  readonly #warned = new Set<string>();
   #queue: Promise<unknown> = Promise.resolve();
   /** A person's latest message, and the engine that has been told of it. */
   #prompt: { text?: string; toldTo?: Engine } | undefined;
@@ -170,9 +171,9 @@ export class Coordinator {
 
   answered(): Promise<unknown> {
     return this.#inTurn(async () => {
-      const log = this.workspace.current && (await this.#session.log());
-      if (!log) return;
-      await this.#archive([log]);
+      if (!this.workspace.current) return;
+      const log = await this.#session.log();
+      await this.#archive(log ? [log] : []);
       await this.#call("human", "inbox", { action: "answered" });
     });
   }
@@ -246,7 +247,10 @@ export class Coordinator {
     if (changed.length === 0) return;
     const input = { action: "import", paths: changed.map(({ path }) => path) };
     const { json } = await (await this.#open()).call(this.#caller("human"), "history", input, { signal });
-    for (const warning of JSON.parse(json).warnings) this.#report(warning);
+    for (const warning of JSON.parse(json).warnings) {
+      if (!this.#warned.has(warning)) this.#report(warning);
+      this.#warned.add(warning);
+    }
     for (const { path, stamp } of changed) this.#archived.set(path, stamp);
   }
 

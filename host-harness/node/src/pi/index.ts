@@ -76,16 +76,18 @@ export default function pbot(pi: ExtensionAPI): void {
     return notices && { message: { ...message, ...noticeMessage(notices) } };
   });
 
+  let hasAnswered = false;
   // Entries go straight into the log, so no notice waits in a queue that an abort could keep or drop.
   pi.on("turn_end", async (event, ctx) => {
     const goesOn = event.outcome === "completed" && event.toolResults.length > 0;
-    if (event.outcome === "completed" && !goesOn) coordinator(ctx).answered();
+    hasAnswered = event.outcome === "completed";
     const notices = goesOn ? await coordinator(ctx).notices() : undefined;
     return notices && { entries: [...event.entries, { type: "custom_message", ...noticeMessage(notices) }] };
   });
 
   pi.on("agent_settled", (event, ctx) => {
     if (event.aborted) coordinator(ctx).aborted();
+    else if (hasAnswered) coordinator(ctx).answered();
     // Later, once pi counts as idle.
     setImmediate(() => current?.review());
   });

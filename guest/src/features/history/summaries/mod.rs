@@ -10,7 +10,7 @@ use crate::api::field::{Field, Kind};
 use crate::api::view::{Plain, to_json};
 use crate::features::action::{Action, Call, Callers, Outcome};
 use crate::kernel::effect::Ended;
-use crate::kernel::fact::Fact;
+use crate::kernel::fact::{Fact, HostedTurn};
 use crate::kernel::store::Store;
 use crate::kernel::{Kernel, agent, mandate, run};
 use crate::wit::agent::CycleState;
@@ -56,6 +56,14 @@ impl Organizer {
         store.get_or_default(KEY)
     }
 
+    /// What is due or under way, unless a person's own job comes first.
+    fn unasked(&self) -> Option<&Due> {
+        match self.open_job() {
+            Some(job) => job.unasked_for.as_ref().map(|begun| self.due.as_ref().unwrap_or(begun)),
+            None => self.due.as_ref(),
+        }
+    }
+
     fn open_job(&self) -> Option<&Job> {
         self.job.as_ref().filter(|job| !job.is_over)
     }
@@ -91,14 +99,20 @@ pub fn cancel(kernel: &mut Kernel, why: &str) -> Result<()> {
 
 pub fn judge(kernel: &mut Kernel, fact: &Fact) -> Result<()> {
     match fact {
-        Fact::HumanInput { .. } => cancel(kernel, "a person wrote to an agent"),
+        Fact::HumanInput { .. } | Fact::Hosted { turn: HostedTurn::Prompted, .. } => {
+            cancel(kernel, "a person wrote to an agent")
+        }
         Fact::CycleEnded { agent, cycle } if agent.is_main() => {
             let due = Due { session: agent.session.clone(), route: agent.config.route.clone(), is_hosted: false };
             set_due(kernel, (cycle.state() == CycleState::Completed).then_some(due))
         }
-        Fact::HostedTurn { answered_by: None, .. } => cancel(kernel, "a person wrote to the coordinator, or left"),
-        Fact::HostedTurn { session, answered_by: Some(route) } => {
+        Fact::Hosted { session, turn: HostedTurn::Answered(route) } => {
             set_due(kernel, Some(Due { session: session.clone(), route: route.clone(), is_hosted: true }))
+        }
+        Fact::Hosted { session, turn: HostedTurn::Left }
+            if Organizer::get(&kernel.store)?.unasked().is_some_and(|due| due.session == *session) =>
+        {
+            cancel(kernel, "its session was left")
         }
         _ => Ok(()),
     }
@@ -118,10 +132,7 @@ fn is_quiet(kernel: &Kernel) -> Result<bool> {
 pub fn organize(kernel: &mut Kernel, is_attended: fn(&Kernel, &str) -> Result<bool>) -> Result<()> {
     let organizer = Organizer::get(&kernel.store)?;
     let job = organizer.open_job();
-    let Some(due) = organizer.due.as_ref().or(job.and_then(|job| job.unasked_for.as_ref())) else { return Ok(()) };
-    if job.is_some_and(|job| job.unasked_for.is_none()) {
-        return set_due(kernel, None);
-    }
+    let Some(due) = organizer.unasked() else { return set_due(kernel, None) };
     let (session, main) = (&due.session, agent::main(kernel, &due.session)?);
     let is_busy = is_attended(kernel, session)? || agent::live(kernel)?.iter().any(|agent| !agent.is_main());
     if !due.is_hosted && !main.as_ref().is_some_and(|main| main.is_live() && (is_busy || main.has_work())) {

@@ -164,7 +164,12 @@ pub fn input(command: &Command, matches: &ArgMatches, model: &mut Option<String>
             || input.get("runner").is_some_and(|runner| runner == "pi")
             || name == "switch";
         let own_model = model.take_if(|model| is_own || !model.contains('/'));
-        input.extend(own_model.map(|model| (MODEL.into(), model.into())));
+        match own_model.as_ref().and_then(|both| both.split_once('/')).filter(|_| !input.contains_key("provider")) {
+            Some((provider, model)) => {
+                input.extend([("provider".into(), provider.into()), (MODEL.into(), model.into())])
+            }
+            None => input.extend(own_model.map(|model| (MODEL.into(), model.into()))),
+        }
     }
     input.extend((!name.is_empty()).then(|| ("action".into(), name.into())));
     Ok(Input::Words(input))

@@ -16,7 +16,7 @@ import { Detail, teamState } from "./detail.tsx";
 import { t } from "./words.ts";
 
 function NewTeam(props: { status: Status }) {
-  const status = useQuery<Status>("status", {}, ofType("agent")).data ?? props.status;
+  const status = useQuery<Status>("status", { all: true }, ofType("agent")).data ?? props.status;
   const [chosen, setChosen] = useState<string[]>([]);
   const seated = new Set(
     status.teams.flatMap(({ closed, members }) => (closed ? [] : members.map((one) => one.agentId))),
