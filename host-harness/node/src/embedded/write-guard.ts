@@ -25,7 +25,7 @@ export function judgeWrite({ root, hidden }: Setup, given: string): Verdict {
 export function judgePatch(setup: Setup, cwd: string, input: unknown): Verdict {
   const texts = [input, ...Object.values(input ?? {})].filter((value) => typeof value === "string");
   const headers = texts.flatMap((text) => [...text.matchAll(/^\s*\*{3} (?:\w+ File|Move to):(.+)$/gm)]);
-  const verdicts = headers.map(([, path]) => judgeWrite(setup, absolute(cwd, path.trim())));
+  const verdicts = headers.map(([, path = ""]) => judgeWrite(setup, absolute(cwd, path.trim())));
   const strictest = verdicts.find(({ kind }) => kind === "deny") ?? verdicts.find(({ kind }) => kind === "ask");
   return strictest ?? verdicts[0] ?? { kind: "ask", reason: "pbot cannot tell which files this patch changes" };
 }
