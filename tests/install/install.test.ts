@@ -56,7 +56,7 @@ async function discussForTheFirstTime(t: TestContext, pbot: string, user: Scratc
 
   await until("the compiled component is saved", () => compiled.length);
   assert.equal(compiled.length, 1);
-  assert.deepEqual(readdirSync(cache), compiled);
+  assert.deepEqual(readdirSync(cache).sort(), [compiled[0], compiled[0].replace(/cwasm$/, "json")]);
   assert.equal(statSync(join(cache, compiled.join())).mode & 0o777, 0o600);
   assert.deepEqual(readdirSync(join(pbot, "..")), ["pbot"]);
 }
