@@ -98,8 +98,8 @@ def use_social(use: Use, friend: Use, tag: str) -> None:
     use("social answer", chat=tag)
     use("approval reject", approvalId=draft())
     seq = next(line["seq"] for line in use("social read", chat=tag)["lines"] if line["text"] == "Friday?")
-    for words in "social file", "social save":
-        use(words, chat=tag, seq=seq)
+    use("social file", chat=tag, seq=seq)
+    use("social save", chat=tag, seq=seq, folder=tag)
     use("social auto", chat=tag, switch="off")
     use("social allow", bot="Chief", others=["read"])
     use("social send", chat=tag, text="Yes.")
