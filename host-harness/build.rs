@@ -34,7 +34,21 @@ fn main() -> Result<()> {
     hasher.write(&component);
     println!("cargo::rustc-env=PBOT_COMPONENT={}", embedded.display());
     println!("cargo::rustc-env=PBOT_COMPONENT_ID={:016x}", hasher.finish());
+    if can_pack_relocations()? {
+        // Unpacked, they are 2 MiB that every process reads as it starts.
+        println!("cargo::rustc-link-arg-bins=-Wl,-z,pack-relative-relocs");
+    }
     list_page(&out_dir)
+}
+
+/// Rust's own linker can, and glibc loads them from 2.36 on.
+fn can_pack_relocations() -> Result<bool> {
+    if [env::var("HOST")?, env::var("TARGET")?] != ["x86_64-unknown-linux-gnu"; 2] {
+        return Ok(false);
+    }
+    let Ok(output) = Command::new("getconf").arg("GNU_LIBC_VERSION").output() else { return Ok(false) };
+    let version = String::from_utf8(output.stdout)?;
+    Ok(version.trim().strip_prefix("glibc 2.").and_then(|minor| minor.parse::<u32>().ok()) >= Some(36))
 }
 
 fn watch(input: impl AsRef<Path>) {

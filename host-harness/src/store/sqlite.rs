@@ -94,6 +94,8 @@ fn connect(file: &Path) -> Result<Connection> {
         connection.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")?;
         // What a person has had forgotten must not linger in free pages.
         connection.execute_batch("PRAGMA secure_delete = ON;")?;
+        // Half the usual cache, in KiB: the engine keeps the rows that it uses.
+        connection.execute_batch("PRAGMA cache_size = -1000;")?;
         if is_new {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
             transaction.execute_batch(SCHEMA)?;
