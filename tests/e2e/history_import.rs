@@ -185,6 +185,18 @@ fn a_file_with_a_bom_crlf_or_blank_lines_reads_as_a_clean_one() {
 }
 
 #[test]
+fn an_entry_whose_id_could_not_be_typed_is_named_as_damaged() {
+    let world = World::new();
+    let log = String::from_utf8(fixture("pi/branch-compaction.jsonl")).unwrap();
+    let (head, tail) = log.rsplit_once(r#""type":"message","id":""#).unwrap();
+    world.write("in.jsonl", format!(r#"{head}"type":"message","id":"a\n{tail}"#));
+    assert_contains(
+        &world.ok(&["history", "import", "in.jsonl"])["warnings"].to_string(),
+        "line 28 is torn or damaged",
+    );
+}
+
+#[test]
 fn damaged_torn_and_unknown_files_are_named_and_the_rest_is_imported() {
     let world = World::new();
     let (pi, zstd) = (fixture("pi/tools-error-abort.jsonl"), fixture("dsh/session.jsonl.zstd"));

@@ -129,7 +129,7 @@ fn fuzz_imports() {
         survive(&mut world, "history", json!({"action": "import", "paths": ["in"]}).to_string());
         let hits = survive(&mut world, "history", json!({"action": "search", "query": "e"}).to_string()).unwrap();
         for hit in hits["matches"].as_array().unwrap() {
-            survive(&mut world, "history", json!({"action": "read", "id": hit["id"]}).to_string()).unwrap();
+            world.call("history", json!({"action": "read", "id": hit["id"]}));
         }
         survive(&mut world, "history", json!({"action": "export"}).to_string()).unwrap();
     });

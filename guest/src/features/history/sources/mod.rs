@@ -8,7 +8,10 @@ mod personal_bot;
 mod pi;
 
 use super::archive::Place;
+use crate::api::paging::preview;
 use crate::wit::history::{EntryRole, SourceHost};
+
+const MAX_ID_BYTES: usize = 500;
 
 pub struct Draft {
     pub host: SourceHost,
@@ -82,6 +85,14 @@ impl Exchange {
             place,
         })
     }
+}
+
+/// Refuses an id from a file that nobody could give back to `history read`.
+fn check_id(id: &str) -> Result<(), String> {
+    if id.len() > MAX_ID_BYTES || id.contains(char::is_control) || id.trim() != id {
+        return Err(format!("the id {:?} is not one line of at most {MAX_ID_BYTES} bytes", preview(id, 64)));
+    }
+    Ok(())
 }
 
 /// Personal Bot's labels, so that one query finds the same in every archive.

@@ -1,7 +1,7 @@
 //! Personal Bot's archives: one JSON file for each session, with its hierarchy and summaries.
 
 use super::json::{Content, Time};
-use super::{Draft, Exchange, Group, Outline};
+use super::{Draft, Exchange, Group, Outline, check_id};
 use crate::api::paging::preview;
 use crate::features::history::archive::Place;
 use crate::wit::history::{NodeKind, SourceHost};
@@ -67,6 +67,7 @@ fn check(archive: &Archive, is_dsh: bool) -> Result<(), String> {
     }
     let (prefix, mut seen) = (format!("{}:", archive.id), FxHashSet::from_iter([""]));
     for Node { id, kind, level, parents, children, .. } in &archive.nodes {
+        check_id(id)?;
         if !seen.insert(id.strip_prefix(&prefix).unwrap_or(id)) {
             return Err(format!("the node id {id:?} is empty or occurs twice"));
         }

@@ -2,7 +2,7 @@
 
 use super::file::Log;
 use super::json::{Content, Time};
-use super::{Draft, Entry, Exchange};
+use super::{Draft, Entry, Exchange, check_id};
 use crate::features::history::archive::Place;
 use crate::wit::history::{EntryRole, SourceHost};
 use rustc_hash::FxHashMap;
@@ -104,6 +104,7 @@ impl Session {
 impl Log for Session {
     fn take(&mut self, line: &str) -> serde_json::Result<()> {
         let line: Line = serde_json::from_str(line)?;
+        line.id.as_deref().map_or(Ok(()), check_id).map_err(serde::de::Error::custom)?;
         if let ("session_info", Some(name)) = (line.r#type, line.name) {
             self.draft.title = Some(serde_json::from_str::<Content>(name.get())?.text);
         }
