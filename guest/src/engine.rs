@@ -176,12 +176,13 @@ fn deliver(turn: &mut Turn, id: u64, ended: Ended) -> Result<()> {
     }
 }
 
-fn hear(turn: &mut Turn, process::Event { id, output }: process::Event) -> Result<()> {
-    match (output, effect::owner(turn.kernel, id)?) {
-        (process::Output::Lines(lines), Some(Owner::Agent(agent_id))) => {
-            contain(turn, &agent_id, |turn| pi::on_lines(turn, &agent_id, &lines))
+fn hear(turn: &mut Turn, process::Event { id, serial, output }: process::Event) -> Result<()> {
+    let Some(effect) = effect::find(turn.kernel, id)? else { return Ok(()) };
+    match (output, &effect.owner) {
+        (process::Output::Lines(lines), Owner::Agent(agent_id)) if effect.acted_on < Some(serial) => {
+            contain(turn, agent_id, |turn| pi::on_lines(turn, agent_id, serial, &lines))
         }
-        (process::Output::Exited(exit), Some(_)) => deliver(turn, id, Ended::Process(exit)),
+        (process::Output::Exited(exit), _) => deliver(turn, id, Ended::Process(exit)),
         _ => Ok(()),
     }
 }

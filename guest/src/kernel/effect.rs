@@ -22,6 +22,9 @@ struct Effects {
 pub struct Effect {
     pub owner: Owner,
     pub channel: Channel,
+    /// Of a child: the serial of the last event that was acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub acted_on: Option<u64>,
 }
 
 /// Who is told when an effect ends.
@@ -95,7 +98,7 @@ pub fn start(kernel: &mut Kernel, owner: Owner, action: Action) -> Result<u64> {
     };
     let id = kernel.store.upsert(KEY, |effects: &mut Effects| {
         effects.last_id += 1;
-        effects.open.insert(effects.last_id, Rc::new(Effect { owner, channel }));
+        effects.open.insert(effects.last_id, Rc::new(Effect { owner, channel, acted_on: None }));
         effects.last_id
     })?;
     kernel.outbox.push(Order::Start(id, action));
@@ -131,8 +134,16 @@ pub fn on_channel(kernel: &Kernel, channel: Channel) -> Result<Vec<(u64, Owner)>
 }
 
 /// `None` once it is closed.
-pub fn owner(kernel: &Kernel, id: u64) -> Result<Option<Owner>> {
-    Ok(kernel.store.get_or_default::<Effects>(KEY)?.open.get(&id).map(|effect| effect.owner.clone()))
+pub fn find(kernel: &Kernel, id: u64) -> Result<Option<Rc<Effect>>> {
+    Ok(kernel.store.get_or_default::<Effects>(KEY)?.open.get(&id).cloned())
+}
+
+pub fn mark_acted_on(kernel: &mut Kernel, child: u64, serial: u64) -> Result<()> {
+    kernel.store.update(KEY, |effects: &mut Effects| {
+        if let Some(effect) = effects.open.get_mut(&child) {
+            Rc::make_mut(effect).acted_on = Some(serial);
+        }
+    })
 }
 
 pub fn open(kernel: &Kernel) -> Result<BTreeMap<u64, Rc<Effect>>> {

@@ -54,6 +54,7 @@ pub struct State {
     pub ended_tools: Vec<tools::Ended>,
     pub ended_requests: Vec<http::Ended>,
     pub child_events: Vec<process::Event>,
+    pub last_serial: u64,
     /// With their effects' ids, for whoever judges from outside.
     pub deeds: Vec<(Option<u64>, Deed)>,
     /// With how many commits and effects come first.

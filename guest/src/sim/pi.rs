@@ -59,3 +59,28 @@ pub fn react(inputs: &mut Inputs, ledger: &mut Ledger, line: &str, is_calm: bool
         _ => vec![],
     }
 }
+
+#[test]
+fn lines_that_are_offered_again_after_their_commit_do_not_answer_the_next_cycle() {
+    use super::world::World;
+    use crate::wit::process::{Event, Output};
+    let mut world = World::new(1);
+    world.host.state().has_pi = true;
+    world.call("agent", json!({"action": "start", "name": "P", "message": "one", "runner": "pi"}));
+    world.call("agent", json!({"action": "send", "agentId": "P", "message": "two", "delivery": "followUp"}));
+    let id = *world.host.state().children.keys().next().unwrap();
+    let offer = |world: &mut World, serial, lines: &[Value]| {
+        let output = Output::Lines(lines.iter().map(Value::to_string).collect());
+        world.host.state().child_events.push(Event { id, serial, output });
+        world.tick().unwrap();
+    };
+    let (mut inputs, mut ledger, mut lines) = (Inputs::new(1), Ledger::default(), vec![]);
+    for (serial, heard) in (1..).zip(["born", "set_model", "prompt"]) {
+        lines = react(&mut inputs, &mut ledger, &json!({"type": heard}).to_string(), true);
+        offer(&mut world, serial, &lines);
+    }
+    world.reload().unwrap();
+    offer(&mut world, 3, &lines);
+    let status = world.call("agent", json!({"action": "status", "agentId": "P"}));
+    assert_eq!((&status["cycle"]["state"], &status["usage"]["modelCalls"]), (&json!("running"), &json!(1)), "{status}");
+}

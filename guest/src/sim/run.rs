@@ -415,7 +415,10 @@ impl Run {
             }
         };
         self.log(|| format!("child {id}: {output:?}"));
-        self.world.host.state().child_events.push(process::Event { id, output });
+        let mut state = self.world.host.state();
+        state.last_serial += 1;
+        let serial = state.last_serial;
+        state.child_events.push(process::Event { id, serial, output });
         true
     }
 

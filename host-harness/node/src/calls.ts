@@ -46,6 +46,8 @@ export class Calls {
   readonly #onEnded: () => void;
   readonly #discarded = new WeakSet<Ended>();
   #ended: Ended[] = [];
+  /** How many outcomes the guest has taken for good. */
+  #taken = 0;
   /** How many of `ended` this tick is offered. */
   #offered = 0;
   /** How many of `ended` were in a tick that trapped, and so are offered one at a time. */
@@ -142,8 +144,9 @@ export class Calls {
   }
 
   pollChildren(): process.Event[] {
-    const events = this.#ended.slice(0, this.#offered).filter((ended) => "child" in ended);
-    return events.map(({ id, child }) => ({ id, output: child }));
+    const eventOf = (ended: Ended, at: number) =>
+      "child" in ended ? [{ id: ended.id, serial: BigInt(this.#taken + at + 1), output: ended.child }] : [];
+    return this.#ended.slice(0, this.#offered).flatMap(eventOf);
   }
 
   beforeTick(): void {
@@ -151,7 +154,7 @@ export class Calls {
   }
 
   afterTick(): void {
-    this.#ended.splice(0, this.#offered);
+    this.#taken += this.#ended.splice(0, this.#offered).length;
     this.#suspects = Math.max(0, this.#suspects - this.#offered);
   }
 

@@ -66,6 +66,8 @@ pub struct Calls {
     /// Of the children that are running, and have not been told to end.
     inputs: HashMap<u64, mpsc::UnboundedSender<String>>,
     ended: VecDeque<(u64, Outcome)>,
+    /// How many outcomes the guest has taken for good.
+    taken: u64,
     /// How many of `ended` this tick is offered.
     offered: usize,
     /// How many of `ended` were in a tick that trapped, and so are offered one at a time.
@@ -81,6 +83,7 @@ impl Calls {
             running: HashMap::new(),
             inputs: HashMap::new(),
             ended: VecDeque::new(),
+            taken: 0,
             offered: 0,
             suspects: 0,
         }
@@ -164,7 +167,16 @@ impl Calls {
         self.ended.iter().take(self.offered)
     }
 
+    pub fn offered_child_events(&self) -> Vec<process::Event> {
+        let events = self.offered().zip(self.taken + 1..).filter_map(|((id, outcome), serial)| match outcome {
+            Outcome::Child(output) => Some(process::Event { id: *id, serial, output: output.clone() }),
+            _ => None,
+        });
+        events.collect()
+    }
+
     pub fn after_tick(&mut self) {
+        self.taken += self.offered as u64;
         self.ended.drain(..self.offered);
         self.suspects = self.suspects.saturating_sub(std::mem::take(&mut self.offered));
     }

@@ -257,11 +257,7 @@ impl process::Host for Lent {
     }
 
     fn poll(&mut self) -> Import<Vec<process::Event>> {
-        let events = self.services()?.calls.offered().filter_map(|(id, outcome)| match outcome {
-            Outcome::Child(output) => Some(process::Event { id: *id, output: output.clone() }),
-            _ => None,
-        });
-        Ok(events.collect())
+        Ok(self.services()?.calls.offered_child_events())
     }
 }
 

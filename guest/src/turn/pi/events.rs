@@ -17,7 +17,7 @@ use crate::wit::model::{Part, Stop, Tokens};
 use crate::wit::process::Exit;
 use serde_json::{Value, json};
 
-pub fn on_lines(turn: &mut Turn, agent_id: &str, lines: &[String]) -> Result<()> {
+pub fn on_lines(turn: &mut Turn, agent_id: &str, serial: u64, lines: &[String]) -> Result<()> {
     let mut streamed = String::new();
     let show = |kernel: &mut Kernel, streamed: &mut String| {
         if !streamed.is_empty() {
@@ -37,6 +37,7 @@ pub fn on_lines(turn: &mut Turn, agent_id: &str, lines: &[String]) -> Result<()>
             Some(Line::MessageUpdate { .. } | Line::Other) => {}
             Some(line) => {
                 show(turn.kernel, &mut streamed);
+                effect::mark_acted_on(turn.kernel, child.effect, serial)?;
                 on_line(turn, &agent, &child, line)?;
             }
             None => {
