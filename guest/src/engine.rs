@@ -180,7 +180,8 @@ fn hear(turn: &mut Turn, process::Event { id, serial, output }: process::Event) 
     let Some(effect) = effect::find(turn.kernel, id)? else { return Ok(()) };
     match (output, &effect.owner) {
         (process::Output::Lines(lines), Owner::Agent(agent_id)) if effect.acted_on < Some(serial) => {
-            contain(turn, agent_id, |turn| pi::on_lines(turn, agent_id, serial, &lines))
+            let has_acted = contain(turn, agent_id, |turn| pi::on_lines(turn, agent_id, &lines))?;
+            if has_acted { effect::mark_acted_on(turn.kernel, id, serial) } else { Ok(()) }
         }
         (process::Output::Exited(exit), _) => deliver(turn, id, Ended::Process(exit)),
         _ => Ok(()),

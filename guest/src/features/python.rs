@@ -43,7 +43,7 @@ fn setup(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
             effect::Action::PreparePython,
         )?);
     };
-    if effect::open(kernel)?.contains_key(&effect_id) {
+    if effect::find(kernel, effect_id)?.is_some() {
         return Outcome::later(&effect_id);
     }
     match state {

@@ -150,8 +150,10 @@ pub fn open(kernel: &Kernel) -> Result<BTreeMap<u64, Rc<Effect>>> {
     Ok(kernel.store.get_or_default::<Effects>(KEY)?.open.clone())
 }
 
-pub fn count_open(kernel: &Kernel, channel: Channel) -> Result<usize> {
-    Ok(kernel.store.get_or_default::<Effects>(KEY)?.open.values().filter(|effect| effect.channel == channel).count())
+/// The engine's own and its children's.
+pub fn count_model_calls(kernel: &Kernel) -> Result<usize> {
+    let effects = kernel.store.get_or_default::<Effects>(KEY)?;
+    Ok(effects.open.values().filter(|effect| matches!(effect.channel, Channel::Model | Channel::Slot)).count())
 }
 
 pub(super) fn carry_out(host: &dyn Host, outbox: Vec<Order>) -> Vec<Applied> {

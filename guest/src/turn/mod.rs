@@ -14,7 +14,7 @@ use crate::api::error::{Error, ErrorCode};
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};
 use crate::kernel::cycle::{self, Ending, Phase};
-use crate::kernel::effect::{self, Channel};
+use crate::kernel::effect;
 use crate::wit::agent::CycleCause;
 use crate::wit::model::ToolSpec;
 pub use conversation::Conversations;
@@ -99,7 +99,7 @@ pub fn advance(turn: &mut Turn, agent_id: &str) -> Result<bool> {
 /// Only a model call in flight holds a slot.
 fn slot_is_free(kernel: &Kernel) -> Result<bool> {
     let slots = kernel.options.limits.max_concurrent_calls.unwrap_or(DEFAULT_MAX_CONCURRENT_CALLS).max(1);
-    Ok(effect::count_open(kernel, Channel::Model)? + effect::count_open(kernel, Channel::Slot)? < slots as usize)
+    Ok(effect::count_model_calls(kernel)? < slots as usize)
 }
 
 fn fail(kernel: &mut Kernel, agent_id: &str, cause: CycleCause, error: impl Into<String>) -> Result<()> {

@@ -48,7 +48,7 @@ fn init(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
         refuse!(Forbidden, "init creates files, so it cannot run read-only");
     }
     let attempt = call.resumed()?.map_or_else(|| begin(kernel), Ok)?;
-    if effect::open(kernel)?.contains_key(&attempt.effect) {
+    if effect::find(kernel, attempt.effect)?.is_some() {
         return Outcome::later(&attempt);
     }
     let Attempt { created, existing, obstacle, .. } = attempt;

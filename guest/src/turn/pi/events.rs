@@ -17,8 +17,9 @@ use crate::wit::model::{Part, Stop, Tokens};
 use crate::wit::process::Exit;
 use serde_json::{Value, json};
 
-pub fn on_lines(turn: &mut Turn, agent_id: &str, serial: u64, lines: &[String]) -> Result<()> {
-    let mut streamed = String::new();
+/// Says whether any was acted on, rather than only shown.
+pub fn on_lines(turn: &mut Turn, agent_id: &str, lines: &[String]) -> Result<bool> {
+    let (mut streamed, mut has_acted) = (String::new(), false);
     let show = |kernel: &mut Kernel, streamed: &mut String| {
         if !streamed.is_empty() {
             kernel.announce(json!({"type": "delta", "agentId": agent_id, "text": std::mem::take(streamed)}));
@@ -37,7 +38,7 @@ pub fn on_lines(turn: &mut Turn, agent_id: &str, serial: u64, lines: &[String]) 
             Some(Line::MessageUpdate { .. } | Line::Other) => {}
             Some(line) => {
                 show(turn.kernel, &mut streamed);
-                effect::mark_acted_on(turn.kernel, child.effect, serial)?;
+                has_acted = true;
                 on_line(turn, &agent, &child, line)?;
             }
             None => {
@@ -47,7 +48,7 @@ pub fn on_lines(turn: &mut Turn, agent_id: &str, serial: u64, lines: &[String]) 
         }
     }
     show(turn.kernel, &mut streamed);
-    Ok(())
+    Ok(has_acted)
 }
 
 pub fn on_exit(kernel: &mut Kernel, agent_id: &str, id: u64, Exit { cause, stderr }: Exit) -> Result<()> {
