@@ -6,6 +6,8 @@ use crate::api::validate::Args;
 use chrono::{DateTime, Datelike, Days, Months, NaiveDate, NaiveDateTime, NaiveTime, SecondsFormat};
 use std::ops::RangeInclusive;
 
+pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
+
 const DATE: Kind = Kind::Line { max: 64 };
 pub const FROM: Field = Field::new("from", DATE, "Not before this date or ISO time");
 pub const TO: Field = Field::new("to", DATE, "Not after this date or ISO time. In JSON a bare date is midnight UTC");

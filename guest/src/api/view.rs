@@ -2,6 +2,7 @@
 
 use crate::wit::command::Span;
 use serde::Serialize;
+use serde_json::Value;
 use std::any::Any;
 
 pub const SCRIPTED: &str = "[Scripted: these answers come from a file, not from a model]";
@@ -33,7 +34,7 @@ impl<T: Show> View for T {
 
 /// A result that no typed export returns.
 pub struct Plain {
-    pub json: serde_json::Value,
+    pub json: Value,
     pub text: String,
 }
 
@@ -49,6 +50,16 @@ impl View for Plain {
 
 pub fn to_json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("the engine's types have string or integer keys, so they always encode")
+}
+
+/// For a format that omits what is absent.
+pub fn without_nulls(mut object: Value) -> Value {
+    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
+    object
+}
+
+pub fn add_fields(json: &mut Value, more: &Value) {
+    more.as_object().into_iter().flatten().for_each(|(field, value)| json[field] = value.clone());
 }
 
 /// A unit enum case as JSON spells it.

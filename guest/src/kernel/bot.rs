@@ -189,6 +189,11 @@ pub fn branch(kernel: &Kernel, id: &str) -> Result<Vec<Rc<Bot>>> {
     Ok(bots)
 }
 
+/// The one that talks with the owner. A root has none until it is written to, or if its loop is a host's own.
+pub fn own_agent(kernel: &Kernel, bot: &Bot) -> Result<Option<Rc<agent::Agent>>> {
+    if bot.is_root() { agent::main(kernel, &bot.session) } else { agent::get(kernel, &bot.id).map(Some) }
+}
+
 /// The bot that an agent is, or stands in for in its running cycle.
 pub fn of_agent(kernel: &Kernel, agent: &agent::Agent) -> Result<Option<Rc<Bot>>> {
     let confined = agent.running_cycle().and_then(|cycle| cycle.authority.confined.as_ref());

@@ -5,6 +5,7 @@ use super::mandate::Party;
 use super::record::{self, Event, Source};
 use super::run::{self, StepRef, Subject};
 use super::{Kernel, store::Store};
+use crate::api::dates::DAY_MS;
 use crate::api::error::Result;
 use crate::api::paging::{head, utf16_len};
 use crate::wit::agent::CycleState;
@@ -14,7 +15,7 @@ use std::rc::Rc;
 
 const KEY: &str = "trace";
 pub const MAX_MARKS: usize = 12_000;
-pub const MAX_AGE_MS: u64 = 24 * 60 * 60 * 1000;
+pub const MAX_AGE_MS: u64 = DAY_MS;
 /// A model chooses a tool's name, and could otherwise put a message there.
 const MAX_TOOL_NAME: usize = 64;
 

@@ -222,6 +222,10 @@ impl Seat {
     pub fn new(bot: &str, seen: u32) -> Self {
         Self { bot: bot.into(), seen, told_held: vec![], due: None, answering: None }
     }
+
+    pub fn is_idle(&self) -> bool {
+        self.due.is_none() && self.answering.is_none()
+    }
 }
 
 impl Friend {

@@ -1,14 +1,15 @@
 //! Answering for a bot in an outside chat: a confined errand to its envoy, under a daily budget.
 
-use super::chat::{self, Ask, Author, Chat, Line, State, With};
+use super::chat::{self, Ask, Author, Chat, Line, Seat, State, With};
 use super::home::{self, Home};
 use super::outbox::{self, Draft, MAX_TEXT, Writer};
 use super::task::Task;
 use super::{fence, files, lending, rooms};
+use crate::api::dates::DAY_MS;
 use crate::api::error::{Result, refuse};
 use crate::api::paging::{head, preview, utf16_len};
 use crate::api::view::to_json;
-use crate::kernel::agent::{self, Input};
+use crate::kernel::agent::Input;
 use crate::kernel::errand::{self, Errand};
 use crate::kernel::mandate::{Authority, Confinement, Party};
 use crate::kernel::record::{Piece, Source};
@@ -19,7 +20,6 @@ use std::rc::Rc;
 
 pub const ROLE: &str = include_str!("role.md");
 const PASS: &str = "PASS";
-const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const MAX_LINES_SHOWN: u32 = 30;
 
 /// What one person or room may use in a day.
@@ -67,9 +67,11 @@ fn awaits_files(home: &Home, chat: &Chat) -> bool {
 pub fn due_at(home: &Home, chat: &Chat) -> Option<u64> {
     let is_ready =
         chat.seats.iter().any(|seat| seat.due.is_some() && seat.answering.is_none()) && !awaits_files(home, chat);
-    let answer_at = chat.room().and_then(|room| room.answer_at);
-    let is_over = answer_at.is_none() && chat.seats.iter().all(|seat| seat.due.is_none() && seat.answering.is_none());
-    (is_ready || is_over).then_some(0).or(answer_at)
+    (is_ready || is_over(chat)).then_some(0).or(chat.room().and_then(|room| room.answer_at))
+}
+
+fn is_over(chat: &Chat) -> bool {
+    chat.room().is_none_or(|room| room.answer_at.is_none()) && chat.seats.iter().all(Seat::is_idle)
 }
 
 /// Starts the bots that are due in a chat.
@@ -97,9 +99,7 @@ pub fn serve(kernel: &mut Kernel, home: &mut Home, id: &str) -> Result<()> {
                 Err(error) => chat.note(kernel, format!("Your bot cannot answer: {}", error.message)),
             }
         }
-        if chat.room().and_then(|room| room.answer_at).is_none()
-            && chat.seats.iter().all(|seat| seat.due.is_none() && seat.answering.is_none())
-        {
+        if is_over(chat) {
             home.busy_chats.remove(id);
         }
         Ok(())
@@ -109,7 +109,7 @@ pub fn serve(kernel: &mut Kernel, home: &mut Home, id: &str) -> Result<()> {
 /// Gives the errand, and the drafts that its envoy now believes to be held.
 fn begin(kernel: &mut Kernel, home: &Home, chat: &Chat, index: usize, ask: Ask) -> Result<(String, Vec<u32>)> {
     let (seat, bot) = (&chat.seats[index], bot::get(kernel, &chat.seats[index].bot)?);
-    let own = if bot.is_root() { agent::main(kernel, &bot.session)? } else { Some(agent::get(kernel, &bot.id)?) };
+    let own = bot::own_agent(kernel, &bot)?;
     let Some(route) = own.map(|agent| agent.config.route.clone()).or(home.route.clone()) else {
         refuse!(NoModel, "no model is configured")
     };

@@ -1,5 +1,6 @@
 //! A workspace's identity on one server. Each server has its own, so that changing back restores it.
 
+use super::chat::Chat;
 use super::queue::Job;
 use super::wire::Id;
 use crate::api::error::{Result, refuse};
@@ -102,6 +103,10 @@ impl Home {
 
     pub fn member_by_handle(&self, handle: &Id) -> Option<&Member> {
         self.members.iter().find(|member| member.handle == *handle)
+    }
+
+    pub fn auto_sends(&self, bot: &str, chat: &Chat) -> bool {
+        self.auto_send.contains(&(bot.into(), chat.counterpart().into()))
     }
 
     /// Whether a message could arrive or has yet to leave.

@@ -39,6 +39,10 @@ fn hold_key(gate_id: &str) -> String {
     format!("social-hold/{gate_id}")
 }
 
+fn held_line(kernel: &Kernel, gate_id: &str) -> Result<Place> {
+    kernel.store.require(&hold_key(gate_id)).map(std::rc::Rc::unwrap_or_clone)
+}
+
 pub fn ensure_open(home: &Home, chat: &Chat, bot: &str) -> Result<()> {
     match &chat.with {
         With::Friend(Friend { peer, reach, .. }) if *reach == Reach::None || home.member(bot).is_none() => {
@@ -77,7 +81,7 @@ pub fn write(kernel: &mut Kernel, home: &mut Home, chat: &mut Chat, draft: Draft
         ..Line::new(kernel, author, name, text)
     };
     let seq = chat.append(kernel, line);
-    if is_typed || files.is_empty() && home.auto_send.contains(&(bot.id.clone(), chat.counterpart().into())) {
+    if is_typed || files.is_empty() && home.auto_sends(&bot.id, chat) {
         return Ok((seq, Some(send(kernel, home, chat, seq)?)));
     }
     hold(kernel, chat, seq, None).map(|()| (seq, None))
@@ -139,7 +143,7 @@ fn send(kernel: &mut Kernel, home: &mut Home, chat: &mut Chat, seq: u32) -> Resu
 }
 
 pub fn on_decided(kernel: &mut Kernel, gate: &Gate) -> Result<()> {
-    let (id, seq) = std::rc::Rc::unwrap_or_clone(kernel.store.require::<Place>(&hold_key(&gate.approval_id))?);
+    let (id, seq) = held_line(kernel, &gate.approval_id)?;
     let (address, line) = (chat::get(kernel, &id)?.address.clone(), chat::line(kernel, &id, seq)?);
     if line.state != State::Held {
         return Ok(());
@@ -167,7 +171,7 @@ pub fn on_decided(kernel: &mut Kernel, gate: &Gate) -> Result<()> {
 pub fn withdraw_drafts(kernel: &mut Kernel, chat: &str, bot: Option<&str>) -> Result<()> {
     for id in gate::held_ids(kernel)?.iter() {
         let is_bots = gate::get(kernel, id).map(|gate| bot.is_none_or(|bot| gate.agent_id == bot))?;
-        if is_bots && kernel.store.require::<Place>(&hold_key(id))?.0 == chat {
+        if is_bots && held_line(kernel, id)?.0 == chat {
             gate::withdraw(kernel, id)?;
         }
     }
@@ -193,7 +197,7 @@ pub fn recall(kernel: &mut Kernel, home: &Home, id: &str) -> Result<()> {
 
 /// How the line of an approved draft stands, and whether that is well. `None` while the server is about to say.
 pub fn delivery(kernel: &Kernel, gate_id: &str) -> Result<Option<(Plain, bool)>> {
-    let (id, seq) = &*kernel.store.require::<Place>(&hold_key(gate_id))?;
+    let (id, seq) = &held_line(kernel, gate_id)?;
     let (line, home) = (chat::line(kernel, id, *seq)?, schedule::online_home(kernel)?);
     let is_moving = |home: &Home| {
         let mut lane = home.jobs.iter().filter(|job| job.lane == *id).peekable();
@@ -209,7 +213,7 @@ pub fn delivery(kernel: &Kernel, gate_id: &str) -> Result<Option<(Plain, bool)>>
 
 /// The chat of each draft that awaits a person.
 pub fn chats_with_drafts(kernel: &Kernel) -> Result<Vec<String>> {
-    gate::held_ids(kernel)?.iter().map(|id| Ok(kernel.store.require::<Place>(&hold_key(id))?.0.clone())).collect()
+    gate::held_ids(kernel)?.iter().map(|id| Ok(held_line(kernel, id)?.0)).collect()
 }
 
 pub fn posting(kernel: &Kernel, home: &Home, (id, seq): &Place) -> Result<Option<Query>> {

@@ -6,6 +6,7 @@
 use super::home::{self, Home, SERVICE};
 use super::task::{Repeat, Task};
 use super::wire::{self, Answer, Trouble};
+use crate::api::dates::DAY_MS;
 use crate::api::error::{Result, error};
 use crate::api::view::Plain;
 use crate::features::action::{Call, Outcome};
@@ -19,7 +20,7 @@ use std::collections::{BTreeSet, VecDeque};
 const FLIGHT_KEY: &str = "social-flight";
 const MAX_BACKOFF_MS: u64 = 60_000;
 /// A server forgets keys in time. After this, a repeat might count as new.
-const KEY_LIFE_MS: u64 = 7 * 24 * 60 * 60 * 1000;
+const KEY_LIFE_MS: u64 = 7 * DAY_MS;
 const TRIES_WHILE_A_PERSON_WAITS: u32 = 3;
 
 #[derive(Clone, Default, Serialize, Deserialize)]

@@ -196,7 +196,7 @@ pub fn on_pass(kernel: &mut Kernel, home: &mut Home, chat: &mut Chat) {
     if !room.in_turn.is_empty() {
         let next = room.in_turn.remove(0);
         envoy::call_on(kernel, home, chat, &next, Ask::May);
-    } else if room.owes_answer && chat.seats.iter().all(|seat| seat.due.is_none() && seat.answering.is_none()) {
+    } else if room.owes_answer && chat.seats.iter().all(Seat::is_idle) {
         let has_others = room.members.iter().any(|peer| home.member_by_handle(&peer.handle).is_none());
         (room.owes_answer, room.answer_at) =
             (false, Some(kernel.now + if has_others { WAIT_FOR_OTHERS_MS } else { 0 }));

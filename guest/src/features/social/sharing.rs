@@ -245,9 +245,7 @@ fn auto(kernel: &mut Kernel, call: &Call) -> Result<Outcome> {
                 home.auto_send.remove(&pair)
             };
         }
-        let is_auto = |chat: &chat::Chat| {
-            chat.seats.iter().any(|seat| home.auto_send.contains(&(seat.bot.clone(), chat.counterpart().into())))
-        };
+        let is_auto = |chat: &chat::Chat| chat.seats.iter().any(|seat| home.auto_sends(&seat.bot, chat));
         let alike = chats.iter().filter(|other| other.counterpart() == chat.counterpart());
         let tasks: Vec<_> = match &chat.with {
             // The server has one switch for all rooms. Each room's own is kept here.

@@ -8,7 +8,7 @@ use crate::api::error::Result;
 use crate::api::field::{Field, Kind};
 use crate::api::lookup::{Named, short_id};
 use crate::api::paging::preview;
-use crate::api::view::{Plain, count, table, word};
+use crate::api::view::{Plain, add_fields, count, table, word};
 use crate::features::action::{Access, Action, Call, Callers, Outcome, done};
 use crate::kernel::{Kernel, bot};
 use serde_json::{Value, json};
@@ -63,8 +63,8 @@ pub fn chat_json(kernel: &Kernel, home: &Home, chat: &Chat) -> Result<Value> {
 
 fn describe(kernel: &Kernel, home: &Home, chat: &Chat, with_drafts: &[String]) -> Result<Value> {
     let seat = |seat: &chat::Seat| {
-        let is_auto = home.auto_send.contains(&(seat.bot.clone(), chat.counterpart().into()));
-        let is_answering = seat.answering.is_some() || seat.due.is_some();
+        let is_auto = home.auto_sends(&seat.bot, chat);
+        let is_answering = !seat.is_idle();
         Ok(
             json!({"botId": seat.bot, "name": bot::get(kernel, &seat.bot)?.name, "autoSend": is_auto, "answering": is_answering}),
         )
@@ -97,10 +97,6 @@ fn describe(kernel: &Kernel, home: &Home, chat: &Chat, with_drafts: &[String]) -
     };
     add_fields(&mut json, &more);
     Ok(json)
-}
-
-fn add_fields(json: &mut Value, more: &Value) {
-    more.as_object().into_iter().flatten().for_each(|(field, value)| json[field] = value.clone());
 }
 
 fn chat_row(chat: &Chat, json: &Value) -> [String; 5] {

@@ -2,6 +2,7 @@
 
 use super::fence::{MAX_FENCED, clean_file_name, clean_name};
 use crate::api::paging::{head, preview};
+use crate::api::view::without_nulls;
 use crate::wit::http::{HttpError, Method, Response};
 use serde::de::{DeserializeOwned, Error as _};
 use serde::{Deserialize, Deserializer, Serialize};
@@ -52,16 +53,14 @@ impl Trouble {
 
 impl Query {
     /// Absent arguments are left out.
-    pub fn tool(name: &str, mut arguments: Value) -> Self {
-        arguments.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        let params = json!({"name": name, "arguments": arguments});
+    pub fn tool(name: &str, arguments: Value) -> Self {
+        let params = json!({"name": name, "arguments": without_nulls(arguments)});
         let body = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params});
         Self { method: Method::Post, path: "/mcp".into(), body: Some(body), is_tool: true }
     }
 
-    pub fn post(path: String, mut body: Value) -> Self {
-        body.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-        Self { method: Method::Post, path, body: Some(body), is_tool: false }
+    pub fn post(path: String, body: Value) -> Self {
+        Self { method: Method::Post, path, body: Some(without_nulls(body)), is_tool: false }
     }
 
     pub fn get(path: String) -> Self {

@@ -1,6 +1,7 @@
 //! The timeline in the Trace Event format, which Perfetto and Chromium open.
 
 use super::figures::Timeline;
+use crate::api::view::add_fields;
 use serde_json::{Value, json};
 use std::collections::HashMap;
 
@@ -11,7 +12,7 @@ pub fn trace_events(timeline: &Timeline) -> Value {
     let mut add = |phase: &str, lane: &str, category: &str, name: &str, time: u64, more: Value| {
         let mut event =
             json!({"ph": phase, "pid": 1, "tid": threads.get(lane), "cat": category, "name": name, "ts": time * 1000});
-        more.as_object().into_iter().flatten().for_each(|(field, value)| event[field] = value.clone());
+        add_fields(&mut event, &more);
         events.push(event);
     };
     let lasting = |start: u64, end: u64, args: Value| json!({"dur": (end - start) * 1000, "args": args});

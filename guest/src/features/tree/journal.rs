@@ -1,6 +1,7 @@
 //! The log of every change to the tree, and undoing the last reorganisation.
 
 use super::shape::{self, Obstacle};
+use crate::api::dates::DAY_MS;
 use crate::api::error::{Result, refuse};
 use crate::kernel::Kernel;
 use crate::kernel::bot::{self, Place};
@@ -8,7 +9,6 @@ use crate::kernel::log::Log;
 use serde::{Deserialize, Serialize};
 use std::rc::Rc;
 
-pub const DAY_MS: u64 = 24 * 60 * 60 * 1000;
 const SPARED_AFTER_UNDO_MS: u64 = 14 * DAY_MS;
 
 /// One change to the tree, made of steps.

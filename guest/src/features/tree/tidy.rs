@@ -1,9 +1,10 @@
 //! The daily tidy: archiving the long idle, merging duplicates, and grouping related bots. It deletes nothing.
 
-use super::journal::{Cause, DAY_MS, Journal};
+use super::journal::{Cause, Journal};
 use super::organise::{self, Need};
 use super::roles;
 use super::shape::{self, Obstacle};
+use crate::api::dates::DAY_MS;
 use crate::api::error::Result;
 use crate::kernel::Kernel;
 use crate::kernel::agent::{self, Agent};

@@ -9,9 +9,8 @@ use crate::api::lookup::short_id;
 use crate::api::paging::preview;
 use crate::api::view::{Plain, count, word};
 use crate::features::action::{Access, Action, Call, Callers, Outcome, done};
-use crate::kernel::agent::{self, Agent};
 use crate::kernel::bot::{self, Bot, Place};
-use crate::kernel::{Kernel, cycle, run, specialist};
+use crate::kernel::{Kernel, agent, cycle, run, specialist};
 use crate::wit::agent::CycleState;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -56,17 +55,13 @@ pub fn brief(bot: &Bot) -> Value {
     json!({"id": bot.id, "name": bot.name, "role": bot.role})
 }
 
-fn own_agent(kernel: &Kernel, bot: &Bot) -> Result<Option<Rc<Agent>>> {
-    if bot.is_root() { agent::main(kernel, &bot.session) } else { agent::get(kernel, &bot.id).map(Some) }
-}
-
 /// The root has no errand of its own to say so.
 fn awaits_bots(kernel: &Kernel, session: &str) -> Result<bool> {
     Ok(run::open(kernel)?.iter().any(|run| run.session == session && messages::is_from_root(run)))
 }
 
 pub fn card(kernel: &Kernel, bot: &Bot) -> Result<Card> {
-    let agent = own_agent(kernel, bot)?;
+    let agent = bot::own_agent(kernel, bot)?;
     let view = agent.as_ref().map(|agent| specialist::view(kernel, agent)).transpose()?;
     let last = agent.as_ref().map(|agent| cycle::latest(kernel, agent)).transpose()?.flatten();
     let (state, activity) = match (&agent, &view, &last) {

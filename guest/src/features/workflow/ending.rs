@@ -4,6 +4,7 @@ use super::answers::abridge;
 use super::definition::ResponseMode;
 use super::record::{self, Duty, Record, Status, Step, StepStatus};
 use super::{library, prompts};
+use crate::api::dates::DAY_MS;
 use crate::api::error::Result;
 use crate::api::view::word;
 use crate::kernel::notice::{self, Notice, NoticeKind};
@@ -16,7 +17,6 @@ use std::rc::Rc;
 const NOTICE_HANDOFFS: usize = 16_000;
 /// After a stop or a restart, the notice is all that the coordinator hears of the message.
 const NOTICE_TASK: usize = 4000;
-const DAY_MS: u64 = 86_400_000;
 const RETROSPECTIVE: &str = "Answer the user from these results. Then add a short retrospective: outcome, strengths, \
 failures, knowledge gaps, advice and your verdict.";
 

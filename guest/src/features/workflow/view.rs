@@ -5,7 +5,7 @@ use super::definition::{ContextMode, ExecutionMode, Recipe};
 use super::record::{Duty, Record, Status, Step, StoredPlan};
 use crate::api::error::Result;
 use crate::api::paging::preview;
-use crate::api::view::{Plain, SCRIPTED, table, word};
+use crate::api::view::{Plain, SCRIPTED, table, without_nulls, word};
 use crate::kernel::Kernel;
 use crate::wit::types::Usage;
 use serde_json::{Value, json};
@@ -24,12 +24,6 @@ fn coverage(usage: Usage) -> &'static str {
         Some(_) if usage.unmetered_calls > 0 => "partial",
         Some(_) => "full",
     }
-}
-
-/// The format omits what is absent.
-fn without_nulls(mut object: Value) -> Value {
-    object.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
-    object
 }
 
 /// What a list shows of a run.
