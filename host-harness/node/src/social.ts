@@ -4,6 +4,7 @@ import { hash, randomUUID } from "node:crypto";
 import * as fs from "node:fs";
 import { isIPv4 } from "node:net";
 import { dirname, join } from "node:path";
+import { readBody } from "./body.ts";
 import type { Http } from "./capabilities.ts";
 import { codeOf, messageOf, PbotError } from "./errors.ts";
 import { withFile } from "./files/access.ts";
@@ -59,16 +60,7 @@ function takeToken(body: string): [body: string, token?: string] {
   }
 }
 
-async function readBody({ body }: Response): Promise<string> {
-  const pieces: Uint8Array[] = [];
-  let size = 0;
-  for await (const piece of body ?? []) {
-    size += piece.length;
-    if (size > MAX_BODY_BYTES) throw new Error(`the answer is over ${MAX_BODY_BYTES >> 20} MiB`);
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces).toString();
-}
+const tooLarge = () => new Error(`the answer is over ${MAX_BODY_BYTES >> 20} MiB`);
 
 /** Reaches one server, and no other. Its tokens are the command line's, so a workspace is the same home in each host. */
 export class Social implements Http {
@@ -94,7 +86,7 @@ export class Social implements Http {
       isSent = true;
       const limit = AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]);
       const response = await fetch(prepared, { signal: limit });
-      const whole = await readBody(response);
+      const whole = await readBody(response.body ?? [], MAX_BODY_BYTES, tooLarge);
       const [body, granted] = response.status === 201 ? takeToken(whole) : [whole];
       if (granted !== undefined) replace(file, granted);
       const tokens = [token, granted].filter((known) => known !== undefined);

@@ -5,6 +5,7 @@ import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { extname } from "node:path";
+import { readBody } from "../body.ts";
 import { withUploads } from "../embedded/attachments.ts";
 import type { Coordinator } from "../embedded/coordinator.ts";
 import type { Change } from "../engine.ts";
@@ -40,19 +41,11 @@ function checkOrigin({ headers: { host, origin, "sec-fetch-site": site = "none" 
   }
 }
 
-async function readBody(request: IncomingMessage): Promise<string> {
-  const pieces: Buffer[] = [];
-  let size = 0;
-  for await (const piece of request.iterator({ destroyOnReturn: false })) {
-    size += piece.length;
-    if (size > MAX_BODY_BYTES) throw new PbotError("TOO_LARGE", `a call may be at most ${MAX_BODY_BYTES >> 20} MiB`);
-    pieces.push(piece);
-  }
-  return Buffer.concat(pieces).toString();
-}
+const tooLarge = () => new PbotError("TOO_LARGE", `a call may be at most ${MAX_BODY_BYTES >> 20} MiB`);
 
 async function call(coordinator: Coordinator, request: IncomingMessage, response: ServerResponse): Promise<void> {
-  const { command, input = {}, uploads = [] } = JSON.parse(await readBody(request));
+  const body = await readBody(request.iterator({ destroyOnReturn: false }), MAX_BODY_BYTES, tooLarge);
+  const { command, input = {}, uploads = [] } = JSON.parse(body);
   const { json, succeeded } = await withUploads(input, uploads, (input) => coordinator.call(command, input));
   response.writeHead(200, { "content-type": "application/json" }).end(`{"result":${json},"succeeded":${succeeded}}`);
 }
@@ -60,6 +53,7 @@ async function call(coordinator: Coordinator, request: IncomingMessage, response
 export class Panel {
   readonly #keys = new Map<Coordinator, string>();
   readonly #feeds = new Map<ServerResponse, Coordinator>();
+  #policy: string | undefined;
 
   /** Where this session's page is. */
   address(coordinator: Coordinator): string {
@@ -81,9 +75,10 @@ export class Panel {
   /** Never rejects. */
   async handle(request: IncomingMessage, response: ServerResponse, trustedHosts: readonly string[]): Promise<void> {
     try {
+      this.#policy ??= `${built("policy.txt").trim()}; frame-ancestors 'self'`;
       response.setHeaders(
         new Headers({
-          "content-security-policy": `${built("policy.txt").trim()}; frame-ancestors 'self'`,
+          "content-security-policy": this.#policy,
           "cache-control": "no-store",
           "referrer-policy": "same-origin",
           "x-content-type-options": "nosniff",

@@ -58,3 +58,6 @@ export const fileSize = (bytes: number): string =>
   bytes < 1024 ? `${bytes} B` : `${number(Math.round(bytes / 1024))} KiB`;
 
 export const fileName = (path: string): string => path.slice(path.lastIndexOf("/") + 1) || path;
+
+/** A regular expression's source that matches just this text. */
+export const literal = (text: string): string => text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");

@@ -58,6 +58,10 @@ export class Values {
     return typeof value === "string" && value.trim() ? value : undefined;
   }
 
+  texts(...names: string[]): Record<string, string | undefined> {
+    return Object.fromEntries(names.map((name) => [name, this.text(name)]));
+  }
+
   number(name: string): number | undefined {
     return this.text(name) === undefined ? undefined : Number(this.text(name));
   }

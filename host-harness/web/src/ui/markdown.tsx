@@ -3,6 +3,7 @@
 import DOMPurify from "dompurify";
 import { Marked } from "marked";
 import { useLayoutEffect, useRef } from "preact/hooks";
+import { literal } from "../lib/format.ts";
 
 const asText = (text: string) => text.replace(/[&<>"]/g, (character) => `&#${character.charCodeAt(0)};`);
 
@@ -41,7 +42,7 @@ function render(text: string): Node {
 
 /** `text` in pieces, of which every second one is `needle`, in any letter case. */
 export function splitAt(text: string, needle: string): string[] {
-  const pattern = needle.trim().replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+  const pattern = literal(needle.trim());
   return pattern ? text.split(new RegExp(`(${pattern})`, "iu")) : [text];
 }
 

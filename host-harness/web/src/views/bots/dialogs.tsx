@@ -26,8 +26,8 @@ const Identity = ({ bot }: { bot?: Bot }) => (
 
 export function CreateBot({ tree, parent }: { tree: Tree; parent?: Bot }) {
   const create = async (values: Values) => {
-    const texts = ["name", "role", "prompt", "parent", "provider", "model"].map((name) => [name, values.text(name)]);
-    const { bot } = await write<{ bot: Bot }>("tree", { action: "create", ...Object.fromEntries(texts) });
+    const texts = values.texts("name", "role", "prompt", "parent", "provider", "model");
+    const { bot } = await write<{ bot: Bot }>("tree", { action: "create", ...texts });
     go("bots", "bot", bot.botId);
   };
   return (
@@ -44,7 +44,7 @@ export function CreateBot({ tree, parent }: { tree: Tree; parent?: Bot }) {
 
 export function EditBot({ bot }: { bot: Bot }) {
   const save = (values: Values) => {
-    const [name, role, prompt = ""] = ["name", "role", "prompt"].map((field) => values.text(field));
+    const { name, role, prompt = "" } = values.texts("name", "role", "prompt");
     return write("tree", { action: "edit", bot: bot.botId, name, role, prompt });
   };
   return (

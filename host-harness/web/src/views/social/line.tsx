@@ -3,7 +3,7 @@
 import { Download, FolderDown, Paperclip } from "lucide-preact";
 import type { ComponentChildren } from "preact";
 import { useState } from "preact/hooks";
-import { fileSize } from "../../lib/format.ts";
+import { fileSize, literal } from "../../lib/format.ts";
 import { downloadBytes, read } from "../../lib/transport.ts";
 import { common } from "../../lib/words.ts";
 import { Badge, Button, Time } from "../../ui/basics.tsx";
@@ -16,7 +16,7 @@ function withMentions(text: string, { kind, peers }: Chat): ComponentChildren {
   if (kind !== "room") return text;
   const names = ["all", ...peers.flatMap(({ name, handle }) => [name, handle])]
     .sort((a, b) => b.length - a.length)
-    .map((name) => name.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
+    .map(literal);
   const mention = new RegExp(`(?<![a-z0-9])(@(?:${names.join("|")}))(?![a-z0-9])`, "i");
   return text.split(mention).map((piece, index) => (index % 2 ? <span class="mention">{piece}</span> : piece));
 }

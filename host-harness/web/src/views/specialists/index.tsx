@@ -18,11 +18,8 @@ const STATES = ["busy", "waiting", "idle", "stopped", "error"];
 
 function add(): void {
   const start = async (values: Values) => {
-    const fields = ["name", "message", "provider", "model", "thinking", "cwd", "runner"].map((name) => [
-      name,
-      values.text(name),
-    ]);
-    const input = { action: "start", ...Object.fromEntries(fields), tools: values.names("tools") };
+    const fields = values.texts("name", "message", "provider", "model", "thinking", "cwd", "runner");
+    const input = { action: "start", ...fields, tools: values.names("tools") };
     go("specialists", (await write<Specialist>("agent", input)).agentId);
   };
   openDialog(

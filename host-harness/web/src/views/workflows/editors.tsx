@@ -35,16 +35,13 @@ const POSITIVE: [number, number] = [1, Number.MAX_SAFE_INTEGER];
 
 export function MemberEditor({ member }: { member?: Member }) {
   const save = async (values: Values) => {
-    const texts = ["name", "provider", "model", "fallbackProvider", "fallbackModel", "runner"].map((name) => [
-      name,
-      values.text(name),
-    ]);
+    const texts = values.texts("name", "provider", "model", "fallbackProvider", "fallbackModel", "runner");
     // An empty list of allowed tools allows none, which a blank field cannot say.
     const allow = values.names("allow") ?? (member?.toolScope?.allow?.length === 0 ? [] : undefined);
     const deny = values.names("deny");
     const definition = {
       ...member,
-      ...Object.fromEntries(texts),
+      ...texts,
       systemPrompt: values.text("systemPrompt") ?? "",
       maxTokens: values.number("maxTokens"),
       toolScope: (allow || deny) && { allow, deny },
